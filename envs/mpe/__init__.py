@@ -1,0 +1,1 @@
+"""Multi-agent particle worlds on one physics."""

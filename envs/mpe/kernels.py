@@ -1,0 +1,192 @@
+"""MPE physics, compiled.
+
+A snapshot is [B, N, 4]: x, y, vx, vy. These kernels share a file because Numba's cache only
+notices changes to the file that a kernel is defined in.
+"""
+
+import math
+
+import numpy as np
+from numba import njit, prange
+
+from selfplay.envs.shards import SHARD, shard_kernel
+
+DT = 0.1
+KEPT_SPEED = 0.75
+THRUST = 5.0
+EDGE = 1.05
+DOOR = 0.7  # the wall of `rooms` runs along x = 0 below this height
+CONTACT_DISTANCE = 0.3
+CONTACT_FORCE = 100.0
+CONTACT_MARGIN = 1e-3
+SOFTPLUS_KNEE = 37.0  # further from 0, softplus(x) is max(x, 0) to double precision
+CONTACT_RANGE = CONTACT_DISTANCE + SOFTPLUS_KNEE * CONTACT_MARGIN
+
+# `spread` keeps more in each agent's row: the next step's contact impulse, and one landmark.
+IMPULSE, LANDMARK, SPREAD_ROW = 4, 6, 8
+
+PUSH_X = np.array([0.0, -1.0, 1.0, 0.0, 0.0])
+PUSH_Y = np.array([0.0, 0.0, 0.0, -1.0, 1.0])
+
+
+@njit
+def _all_legal(actions: np.ndarray) -> bool:
+    legal = True
+    if actions.ndim == 2:
+        for action in actions.flat:
+            legal &= (action >= 0) & (action < len(PUSH_X))
+    else:
+        for action in actions.flat:
+            legal &= math.isfinite(action)
+    return legal
+
+
+@njit
+def _push(actions: np.ndarray, b: int, i: int) -> tuple[float, float]:
+    if actions.ndim == 2:
+        action = np.uint64(actions[b, i])
+        return PUSH_X[action], PUSH_Y[action]
+    return np.float64(actions[b, i, 0]), np.float64(actions[b, i, 1])
+
+
+@njit(inline="always")
+def _move(
+    body: np.ndarray, actions: np.ndarray, b: int, i: int, fenced: bool, walled: bool
+) -> None:
+    """Move agent i of world b at its old velocity, x then y, and then apply its thrust."""
+    x, y, vx, vy = body[b, i, 0], body[b, i, 1], body[b, i, 2], body[b, i, 3]
+    to_x = x + DT * vx
+    if (fenced and abs(to_x) > EDGE) or (walled and y < DOOR and (x < 0) != (to_x < 0)):
+        vx = 0.0
+    else:
+        x = to_x
+    to_y = y + DT * vy
+    if fenced and abs(to_y) > EDGE:
+        vy = 0.0
+    else:
+        y = to_y
+    push_x, push_y = _push(actions, b, i)
+    body[b, i, 0], body[b, i, 1] = x, y
+    body[b, i, 2] = KEPT_SPEED * vx + DT * THRUST * push_x
+    body[b, i, 3] = KEPT_SPEED * vy + DT * THRUST * push_y
+
+
+@shard_kernel
+def _move_shard(
+    first: int, body: np.ndarray, actions: np.ndarray, finished: np.ndarray, walled: bool
+) -> None:
+    for b in range(first, min(first + SHARD, len(body))):
+        if not finished[b]:
+            for i in range(body.shape[1]):
+                _move(body, actions, b, i, True, walled)
+
+
+@njit(cache=True, parallel=True)
+def move(body: np.ndarray, actions: np.ndarray, finished: np.ndarray, walled: bool) -> bool:
+    """Advance fenced worlds. Returns False, having changed nothing, if an action is illegal."""
+    if not _all_legal(actions):
+        return False
+    if len(body) <= SHARD:
+        _move_shard(0, body, actions, finished, walled)
+    else:
+        for shard in prange(-(-len(body) // SHARD)):
+            _move_shard(np.int64(shard * SHARD), body, actions, finished, walled)
+    return True
+
+
+@njit(inline="always")
+def _touch(state: np.ndarray, b: int, i: int, j: int, reward: np.ndarray) -> None:
+    """Charge agents i and j for overlapping, and push them apart at the next step."""
+    dx, dy = state[b, i, 0] - state[b, j, 0], state[b, i, 1] - state[b, j, 1]
+    squared = dx * dx + dy * dy
+    if squared < CONTACT_RANGE**2:
+        distance = math.sqrt(squared)
+        depth = (CONTACT_DISTANCE - distance) / CONTACT_MARGIN
+        penalty = np.float32(0.5) * (depth > 0)
+        reward[b, i] -= penalty
+        reward[b, j] -= penalty
+        if depth < SOFTPLUS_KNEE:
+            depth = math.log1p(math.exp(depth))
+        scale = DT * CONTACT_FORCE * CONTACT_MARGIN * depth / max(distance, 1e-30)
+        state[b, i, IMPULSE] += scale * dx
+        state[b, i, IMPULSE + 1] += scale * dy
+        state[b, j, IMPULSE] -= scale * dx
+        state[b, j, IMPULSE + 1] -= scale * dy
+
+
+@njit(inline="always")
+def _show_spread(state: np.ndarray, b: int, n: int, obs: np.ndarray) -> float:
+    """Write mpe2's observations, and return the summed distance of landmarks from the team."""
+    uncovered = 0.0
+    for k in range(n):
+        x, y, nearest = state[b, k, LANDMARK], state[b, k, LANDMARK + 1], 1e30
+        for i in range(n):
+            dx, dy = x - state[b, i, 0], y - state[b, i, 1]
+            obs[b, i, 4 + 2 * k], obs[b, i, 5 + 2 * k] = dx, dy
+            nearest = min(nearest, dx * dx + dy * dy)
+        uncovered += math.sqrt(nearest)
+    for i in range(n):
+        x, y = state[b, i, 0], state[b, i, 1]
+        obs[b, i, 0], obs[b, i, 1] = state[b, i, 2], state[b, i, 3]
+        obs[b, i, 2], obs[b, i, 3] = x, y
+        for k in range(n - 1):
+            mate, at = k + (k >= i), 4 + 2 * n + 2 * k
+            obs[b, i, at], obs[b, i, at + 1] = state[b, mate, 0] - x, state[b, mate, 1] - y
+        for silence in range(2 + 4 * n, 6 * n):
+            obs[b, i, silence] = 0.0
+    return uncovered
+
+
+@shard_kernel
+def _spread_shard(
+    first: int,
+    team: tuple[bool, ...],
+    state: np.ndarray,
+    actions: np.ndarray,
+    finished: np.ndarray,
+    obs: np.ndarray,
+    reward: np.ndarray,
+) -> None:
+    n = len(team)
+    # Stating the shapes lets the compiler turn every index into a fixed offset.
+    if state.shape[1:] != (n, SPREAD_ROW) or obs.shape[1:] != (n, 6 * n) or reward.shape[1] != n:
+        return
+    for b in range(np.uint64(first), np.uint64(min(first + SHARD, len(state)))):
+        if not finished[b]:
+            for i in range(n):
+                _move(state, actions, b, i, False, False)
+                state[b, i, 2] += state[b, i, IMPULSE]
+                state[b, i, 3] += state[b, i, IMPULSE + 1]
+        uncovered = _show_spread(state, b, n, obs)
+        for i in range(n):
+            reward[b, i] = -0.5 * uncovered
+            state[b, i, IMPULSE] = state[b, i, IMPULSE + 1] = 0.0
+        for i in range(n):
+            for j in range(i + 1, n):
+                _touch(state, b, i, j, reward)
+        if finished[b]:
+            for i in range(n):
+                reward[b, i] = 0.0
+
+
+@njit(cache=True, parallel=True)
+def step_spread(
+    team: tuple[bool, ...],
+    state: np.ndarray,
+    actions: np.ndarray,
+    finished: np.ndarray,
+    obs: np.ndarray,
+    reward: np.ndarray,
+) -> bool:
+    """Advance, observe and pay. Returns False, having changed nothing, on an illegal action.
+
+    Only the length of `team` matters: it is part of a tuple's type, so the loops unroll.
+    """
+    if not _all_legal(actions):
+        return False
+    if len(state) <= SHARD:
+        _spread_shard(0, team, state, actions, finished, obs, reward)
+    else:
+        for shard in prange(-(-len(state) // SHARD)):
+            _spread_shard(np.int64(shard * SHARD), team, state, actions, finished, obs, reward)
+    return True

@@ -1,0 +1,46 @@
+"""Asymmetric self-play curricula for cooperative multi-agent reinforcement learning."""
+
+import importlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+# Where git cannot make links, `selfplay/envs` is a text file and the real folder lies beside us.
+if (Path(__file__).parent / "envs").is_file():
+    __path__.append(str(Path(__file__).parent.parent))
+
+if TYPE_CHECKING:
+    from selfplay import analysis, envs
+    from selfplay.config import Config
+    from selfplay.envs.parallel import parallel_env
+    from selfplay.errors import UserError
+    from selfplay.policies import load_policy
+    from selfplay.training import resume, train
+
+__all__ = [
+    "Config",
+    "UserError",
+    "analysis",
+    "envs",
+    "load_policy",
+    "parallel_env",
+    "resume",
+    "train",
+]
+
+# Names load on first use, so that `--help` waits for neither PyTorch nor Numba.
+_HOMES = {
+    "Config": "config",
+    "UserError": "errors",
+    "load_policy": "policies",
+    "parallel_env": "envs.parallel",
+    "resume": "training",
+    "train": "training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"selfplay.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"selfplay.{name}")
+    raise AttributeError(f"module 'selfplay' has no attribute {name!r}")
