@@ -3,23 +3,55 @@
 from __future__ import annotations
 
 import pkgutil
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     import numpy as np
 
     from selfplay.agents.base import Learner, Spaces
-    from selfplay.agents.settings import PPOSettings
+    from selfplay.agents.settings import Settings
 
-# Classes are named by path, so that listing the learners loads no PyTorch.
-LEARNERS: dict[str, tuple[str, dict[str, Any]]] = {
-    "mappo": ("selfplay.agents.ppo:PPO", {"central": True}),
-    "ippo": ("selfplay.agents.ppo:PPO", {"central": False}),
+
+class Algorithm(NamedTuple):
+    path: str  # of the class, so that listing the learners loads no PyTorch
+    section: str  # of the config, which holds its settings
+    variant: dict[str, Any]
+    continuous: bool = True  # whether it can also learn continuous actions
+
+
+LEARNERS = {
+    "mappo": Algorithm("selfplay.agents.ppo:PPO", "ppo", {"central": True}),
+    "ippo": Algorithm("selfplay.agents.ppo:PPO", "ppo", {"central": False}),
+    "a2c": Algorithm("selfplay.agents.a2c:A2C", "a2c", {}),
+    "acktr": Algorithm("selfplay.agents.acktr:ACKTR", "acktr", {}),
+    "liir": Algorithm("selfplay.agents.liir:LIIR", "liir", {}, False),
+    "qmix": Algorithm("selfplay.agents.qmix:QMIX", "q", {"mixing": "monotonic"}, False),
+    "vdn": Algorithm("selfplay.agents.qmix:QMIX", "q", {"mixing": "sum"}, False),
+    "iql": Algorithm("selfplay.agents.qmix:QMIX", "q", {"mixing": "none"}, False),
+    "ow-qmix": Algorithm("selfplay.agents.wqmix:WeightedQMIX", "q", {"optimistic": True}, False),
+    "cw-qmix": Algorithm("selfplay.agents.wqmix:WeightedQMIX", "q", {"optimistic": False}, False),
+    "maddpg": Algorithm("selfplay.agents.maddpg:MADDPG", "maddpg", {}),
+    "bicnet": Algorithm("selfplay.agents.bicnet:BiCNet", "bicnet", {}),
+    "maac": Algorithm("selfplay.agents.maac:MAAC", "maac", {}, False),
 }
 
 
-def make(algo: str, spaces: Spaces, settings: PPOSettings, rng: np.random.Generator) -> Learner:
-    """A new learner, with weights drawn from `rng`."""
-    path, variant = LEARNERS[algo]
-    learner: Learner = pkgutil.resolve_name(path)(spaces, settings, rng, **variant)
+def algorithm(algo: str) -> Algorithm:
+    """One of `LEARNERS`, or a user's own class by its import path, MODULE:CLASS."""
+    return LEARNERS.get(algo) or Algorithm(algo, "custom", {})
+
+
+def make(algo: str, spaces: Spaces, settings: Settings, rng: np.random.Generator) -> Learner:
+    """A new learner, with weights drawn from `rng`. A ValueError says why there can be none."""
+    path, _, variant, continuous = algorithm(algo)
+    if spaces.bounds is not None and not continuous:
+        raise ValueError(f"{algo} needs discrete actions, and this world's are continuous")
+    try:
+        build = pkgutil.resolve_name(path)
+    except (ImportError, AttributeError) as error:
+        raise ValueError(f"cannot import the learner {algo}: {error}") from None
+    for method in ("update", "state_dict", "load_state_dict"):
+        if not (isinstance(build, type) and hasattr(build, method)):
+            raise ValueError(f"{algo} is not a learner: it must be a class with a {method} method")
+    learner: Learner = build(spaces, settings, rng, **variant)
     return learner

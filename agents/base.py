@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from selfplay.agents.episodes import Episodes
 
@@ -19,11 +20,13 @@ class Spaces(Protocol):
     @property
     def obs_size(self) -> int: ...
     @property
+    def state_size(self) -> int: ...
+    @property
     def actions(self) -> int: ...
     @property
     def bounds(self) -> tuple[float, float] | None: ...
     @property
-    def entities(self) -> Sequence[tuple[int, int, int, bool]]: ...
+    def entities(self) -> Sequence[tuple[int, int, int, bool, int | None]]: ...
     @property
     def action_prior(self) -> Sequence[float] | None: ...
 
@@ -44,10 +47,44 @@ class Policy(Protocol):
         """Actions and the next memory. Explores with `rng`, and is greedy without one."""
 
 
+class TorchPolicy(nn.Module):
+    """A policy that can be saved and exported. Its memory is [B, N, memory_size], zero at first."""
+
+    def __init__(self, agents: int, memory_size: int = 0) -> None:
+        super().__init__()
+        self.agents, self.memory_size = agents, memory_size
+
+    def forward(self, obs: Tensor, available: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """Greedy actions and the next memory."""
+        raise NotImplementedError
+
+    def explore(
+        self, obs: Tensor, available: Tensor, memory: Tensor, rng: np.random.Generator
+    ) -> tuple[Tensor, Tensor]:
+        raise NotImplementedError
+
+    def first_memory(self, worlds: int) -> np.ndarray:
+        return np.zeros((worlds, self.agents, self.memory_size), np.float32)
+
+    def act(
+        self,
+        obs: np.ndarray,
+        available: np.ndarray,
+        memory: np.ndarray,
+        rng: np.random.Generator | None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        # The mask is copied because PyTorch cannot wrap a read-only array.
+        seen = torch.as_tensor(obs), torch.as_tensor(available.copy()), torch.as_tensor(memory)
+        with torch.inference_mode():
+            actions, after = self.forward(*seen) if rng is None else self.explore(*seen, rng)
+        return actions.cpu().numpy(), after.cpu().numpy()
+
+
 class Learner(Protocol):
+    """Built as `Learner(spaces, settings, rng)`. All its randomness comes from the `rng` given."""
+
     @property
-    def policy(self) -> Policy:
-        """Also a torch module whose `forward(obs, available, memory)` acts greedily."""
+    def policy(self) -> TorchPolicy: ...
 
     def update(
         self, episodes: Episodes, demonstrations: Episodes | None, rng: np.random.Generator
@@ -63,8 +100,27 @@ class Learner(Protocol):
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
 
-def as_module(policy: Policy) -> torch.nn.Module:
-    """A learner's policy, for saving and export."""
-    if not isinstance(policy, torch.nn.Module):
-        raise TypeError(f"a learner's policy must be a torch module, got {type(policy).__name__}")
-    return policy
+class Saved:
+    """Saves and loads an object through those of its attributes that have a `state_dict`."""
+
+    def state_dict(self) -> dict[str, Any]:
+        parts = vars(self).items()
+        return {name: part.state_dict() for name, part in parts if hasattr(part, "state_dict")}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, part in vars(self).items():
+            if hasattr(part, "state_dict"):
+                part.load_state_dict(state[name])
+
+
+@torch.no_grad()
+def averaged(reports: Sequence[dict[str, Tensor]]) -> dict[str, float]:
+    """The mean of each loss, read from the device only once."""
+    if not reports:
+        return {}
+    means = torch.stack([torch.stack(list(report.values())) for report in reports]).mean(0)
+    return dict(zip(reports[0], means.tolist(), strict=True))
+
+
+def weighted_mean(values: Tensor, weight: Tensor) -> Tensor:
+    return (values * weight).sum() / weight.expand_as(values).sum().clamp(min=1e-6)

@@ -12,34 +12,48 @@ from selfplay.agents.base import Spaces
 UNAVAILABLE = -1e9  # finite, so that a row with no action available gives no NaN
 
 
-class Choice:
-    masked = True
+def masked(outputs: Tensor, available: Tensor) -> Tensor:
+    return torch.where(available, outputs, UNAVAILABLE)
 
+
+def chosen(values: Tensor, actions: Tensor) -> Tensor:
+    """The value of each action taken, from one value for each action."""
+    return values.gather(-1, actions[..., None])[..., 0]
+
+
+def one_hot(actions: Tensor, count: int) -> Tensor:
+    return (actions[..., None] == torch.arange(count)).float()
+
+
+def gumbel(shape: tuple[int, ...], rng: np.random.Generator) -> Tensor:
+    """Noise that turns an argmax of logits into a draw from their softmax."""
+    uniform = rng.random(shape, np.float32) + np.float32(1e-30)
+    return torch.as_tensor(-np.log(-np.log(uniform)))
+
+
+def log_softmax(outputs: Tensor, available: Tensor) -> Tensor:
+    """With actions moved to the first axis, where PyTorch is several times faster."""
+    return masked(outputs, available).movedim(-1, 0).contiguous().log_softmax(0)
+
+
+class Choice:
     def __init__(self, actions: int) -> None:
         self.outputs = actions
 
     def greedy(self, outputs: Tensor, available: Tensor) -> Tensor:
-        return torch.where(available, outputs, UNAVAILABLE).argmax(-1)
+        return masked(outputs, available).argmax(-1)
 
-    def sample(self, outputs: Tensor, available: Tensor, rng: np.random.Generator) -> np.ndarray:
-        """By the Gumbel-max trick."""
-        uniform = rng.random(outputs.shape, np.float32) + np.float32(1e-30)
-        noisy = outputs.numpy() - np.log(-np.log(uniform))
-        actions: np.ndarray = np.where(available.numpy(), noisy, -np.inf).argmax(-1)
-        return actions
+    def sample(self, outputs: Tensor, available: Tensor, rng: np.random.Generator) -> Tensor:
+        return self.greedy(outputs + gumbel(outputs.shape, rng), available)
 
     def judge(self, outputs: Tensor, available: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """The log-probability of each action, and the entropy."""
-        # With actions on the first axis, PyTorch vectorises across the batch: several times faster.
-        logits = torch.where(available, outputs, UNAVAILABLE).movedim(-1, 0).contiguous()
-        log_probs = logits.log_softmax(0)
+        log_probs = log_softmax(outputs, available)
         return log_probs.gather(0, actions[None])[0], -(log_probs.exp() * log_probs).sum(0)
 
 
 class Bounded:
     """A Beta per dimension (Chou et al. 2017). Unlike a Gaussian, it cannot drift out of bounds."""
-
-    masked = False
 
     def __init__(self, actions: int, low: float, high: float) -> None:
         self.outputs, self.low, self.span = 2 * actions, low, high - low
@@ -48,9 +62,9 @@ class Bounded:
         alpha, beta = self._shapes(outputs)
         return self.low + self.span * alpha / (alpha + beta)
 
-    def sample(self, outputs: Tensor, available: Tensor, rng: np.random.Generator) -> np.ndarray:
-        alpha, beta = self._shapes(outputs)
-        return (self.low + self.span * rng.beta(alpha.numpy(), beta.numpy())).astype(np.float32)
+    def sample(self, outputs: Tensor, available: Tensor, rng: np.random.Generator) -> Tensor:
+        unit = rng.beta(*(shape.numpy(force=True) for shape in self._shapes(outputs)))
+        return torch.as_tensor(self.low + self.span * unit, dtype=torch.float32)
 
     def judge(self, outputs: Tensor, available: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         beta = torch.distributions.Beta(*self._shapes(outputs), validate_args=False)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+
+SEEN = ("obs", "state", "available", "alive")
+DONE = ("actions", "reward")
+WHOLE = ("length", "terminated", "memory")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,19 +17,17 @@ class Episodes:
     """B whole episodes of N agents, padded to T steps. Padding may hold anything."""
 
     obs: np.ndarray  # [T + 1, B, N, obs_size]; row `length[b]` is the real last observation
+    state: np.ndarray  # [T + 1, B, state_size]
     available: np.ndarray  # [T + 1, B, N, actions]
     alive: np.ndarray  # [T + 1, B, N]
     actions: np.ndarray  # [T, B, N], or [T, B, N, actions] if continuous
     reward: np.ndarray  # [T, B, N]
     length: np.ndarray  # [B] at least 1
     terminated: np.ndarray  # [B] how the last step ended: for good, or else at a time limit
+    memory: np.ndarray  # [B, ...] the policy's, as the episode ended
 
     def __len__(self) -> int:
         return len(self.length)
-
-    @property
-    def truncated(self) -> np.ndarray:
-        return ~self.terminated
 
     @property
     def padding(self) -> np.ndarray:
@@ -38,29 +39,38 @@ class Episodes:
         return int(self.length.sum())
 
     def select(self, worlds: np.ndarray | slice) -> Episodes:
-        ends = {"length": self.length[worlds], "terminated": self.terminated[worlds]}
-        return Episodes(**{name: a[:, worlds] for name, a in self._over_time().items()}, **ends)
-
-    def of_agents(self, agents: slice) -> Episodes:
-        parts = {name: array[:, :, agents] for name, array in self._over_time().items()}
-        return dataclasses.replace(self, **parts)
+        over_time = {name: vars(self)[name][:, worlds] for name in SEEN + DONE}
+        return Episodes(**over_time, **{name: vars(self)[name][worlds] for name in WHOLE})
 
     @staticmethod
     def join(parts: Sequence[Episodes]) -> Episodes:
-        length = np.concatenate([part.length for part in parts])
-        longest, joined = max(len(part.reward) for part in parts), {}
-        for name, like in parts[0]._over_time().items():
-            steps = len(like) - len(parts[0].reward) + longest
-            joined[name], at = np.zeros((steps, len(length), *like.shape[2:]), like.dtype), 0
-            for part in parts:
-                array = getattr(part, name)
-                joined[name][: len(array), at : at + len(part)] = array
-                at += len(part)
-        terminated = np.concatenate([part.terminated for part in parts])
-        return Episodes(**joined, length=length, terminated=terminated)
+        over_time = {name: side_by_side([vars(p)[name] for p in parts]) for name in SEEN + DONE}
+        whole = {name: np.concatenate([vars(p)[name] for p in parts]) for name in WHOLE}
+        return Episodes(**over_time, **whole)
 
-    def _over_time(self) -> dict[str, np.ndarray]:
-        return {n: getattr(self, n) for n in ("obs", "available", "alive", "actions", "reward")}
+    def unpadded(self) -> dict[str, np.ndarray]:
+        """One episode after another, with a row for each step and one for the last observation.
+
+        `left` counts the steps still to come, so it is 0 in that closing row, whose action and
+        reward mean nothing. `ends` marks a step after which nothing more can be earned.
+        """
+        time, episode = step_indices(self.length + 1)
+        left = self.length[episode] - time
+        rows = {name: vars(self)[name][time, episode] for name in SEEN}
+        rows |= {name: vars(self)[name][time - (left == 0), episode] for name in DONE}
+        return rows | {"time": time, "left": left, "ends": (left == 1) & self.terminated[episode]}
+
+
+def side_by_side(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Join arrays [T, B, ...] along the worlds, padding the shorter ones with zeros."""
+    if len(parts) == 1:
+        return parts[0]
+    shape = max(map(len, parts)), sum(part.shape[1] for part in parts), *parts[0].shape[2:]
+    joined, at = np.zeros(shape, parts[0].dtype), 0
+    for part in parts:
+        joined[: len(part), at : at + part.shape[1]] = part
+        at += part.shape[1]
+    return joined
 
 
 def step_indices(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

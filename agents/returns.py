@@ -1,29 +1,28 @@
-"""Advantages, and the running scale of returns."""
+"""Returns, and their running scale."""
 
-import numpy as np
+from __future__ import annotations
+
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from selfplay.agents.rows import Rows
 
 
-def gae(
-    reward: np.ndarray,
-    value: np.ndarray,
-    length: np.ndarray,
-    terminated: np.ndarray,
-    gamma: float,
-    lam: float,
-) -> np.ndarray:
-    """Generalised advantages (Schulman et al. 2016), [T, B, N], zero on padding.
+def lambda_returns(rows: Rows, reward: Tensor, value: Tensor, gamma: float, lam: float) -> Tensor:
+    """TD(λ) returns, [M, n], of unpadded episodes. Less `value`, they are GAE's advantages.
 
-    `value` is [T + 1, B, N]. A truncated episode bootstraps from its last observation's value.
+    Only `ends` stops bootstrapping, so a truncated episode leans on its closing row's value.
     """
-    time = np.arange(len(reward))[:, None]
-    ends_for_good = (terminated & (time == length - 1))[..., None]
-    error = reward + gamma * np.where(ends_for_good, 0, value[1:]) - value[:-1]
-    advantage = np.where((time < length)[..., None], error, 0)
-    for t in reversed(range(len(reward) - 1)):
-        advantage[t] += gamma * lam * advantage[t + 1]
-    return advantage
+    assert rows.lengths is not None
+    discount = (gamma * ~rows["ends"])[:, None]
+    carry = lam * discount * (rows["left"] > 1)[:, None]
+    returns, ahead = reward + (discount - carry) * value.roll(-1, 0), 1
+    # Each pass doubles how far G[t] = returns[t] + carry[t]·G[t + 1] has been unrolled.
+    while ahead < rows.lengths.max():
+        returns = returns + carry * pad(returns[ahead:], (0, 0, 0, ahead))
+        carry, ahead = carry * pad(carry[ahead:], (0, 0, 0, ahead)), 2 * ahead
+    return returns
 
 
 class ReturnScale(nn.Module):
@@ -34,11 +33,14 @@ class ReturnScale(nn.Module):
 
     moments: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, enabled: bool) -> None:
         super().__init__()
+        self.enabled = enabled
         self.register_buffer("moments", torch.zeros(3))  # weighted sums of 1, x and x²
 
     def mean_and_spread(self) -> tuple[float, float]:
+        if not self.enabled:
+            return 0.0, 1.0
         weight, first, second = self.moments.tolist()
         mean = first / max(weight, 1e-8)
         return mean, max(second / max(weight, 1e-8) - mean**2, self.LEAST_VARIANCE) ** 0.5

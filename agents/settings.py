@@ -1,7 +1,7 @@
 """The learners' settings. Nothing here imports PyTorch, so `--help` stays quick."""
 
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 
 class Within(NamedTuple):
@@ -12,31 +12,152 @@ class Within(NamedTuple):
 
 
 Count = Annotated[int, Within(1)]
+Whole = Annotated[int, Within(0)]
 Share = Annotated[float, Within(0, 1)]
 Weight = Annotated[float, Within(0)]
 
 
 @dataclass(frozen=True, kw_only=True)
-class PPOSettings:
-    recurrent: bool = False
-    """Give the actor and the critic a GRU, trained over whole episodes."""
-    hidden: Count = 64
-    """Units in each of the two hidden layers."""
+class Settings:
+    hidden: Annotated[int, Within(1, 4096)] = 64
+    """Units in each hidden layer."""
     lr: Weight = 2e-3
-    """Adam's learning rate."""
-    gamma: Share = 0.97
+    """Learning rate."""
+    gamma: Share = 0.99
     """Discount."""
-    gae_lambda: Share = 0.9
-    """How far advantages look ahead."""
-    epochs: Count = 2
-    """Passes over each batch."""
-    minibatches: Count = 4
-    """Gradient steps in each pass."""
-    clip: Weight = 0.2
-    """How far a probability ratio may move from 1 and still be rewarded."""
-    entropy: Weight = 0.01
-    """Weight of the entropy bonus."""
-    cloning: Weight = 1.0
+    cloning: Weight = 0.1
     """Weight of Alice's path on tasks that the learner failed."""
     max_grad_norm: Weight = 1.0
     """Gradients longer than this are shortened."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnPolicySettings(Settings):
+    cloning: Weight = 2.5
+    """Weight of Alice's path, which is scaled by the square of the share of tasks that it is for."""
+    gae_lambda: Share = 0.85
+    """How far advantages look ahead."""
+    minibatches: Count = 12
+    """Gradient steps in each pass over a batch."""
+    entropy: Weight = 0.01
+    """Weight of the entropy bonus."""
+    value_norm: bool = True
+    """Let the critic predict returns scaled to unit size."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PPOSettings(OnPolicySettings):
+    recurrent: bool = False
+    """Give the actor and the critic a GRU, trained over whole episodes."""
+    lr_halving: Count = 4_000_000
+    """The learning rate is lr / (1 + n / this) after n steps of this learner."""
+    epochs: Count = 2
+    """Passes over each batch."""
+    clip: Weight = 0.2
+    """How far a probability ratio may move from 1 and still be rewarded."""
+    dual_clip: Annotated[float, Within(1)] | None = None
+    """The largest ratio at which a bad action is still punished further, usually 3."""
+    joint_ratio: bool = False
+    """Clip the probability ratio of the team's joint action, not of each agent's."""
+    augment: bool = False
+    """Also train on a copy of each batch with interchangeable entities shuffled."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class A2CSettings(OnPolicySettings):
+    minibatches: Count = 4
+    """Gradient steps on each batch, of which every step is used once."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ACKTRSettings(A2CSettings):
+    lr: Weight = 0.25
+    """The longest step, as a share of the natural gradient."""
+    trust_region: Weight = 1e-3
+    """The KL divergence that one step may cause."""
+    damping: Annotated[float, Within(1e-8)] = 1e-2
+    """Added to the Fisher matrix before it is inverted."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LIIRSettings(A2CSettings):
+    intrinsic_weight: Weight = 0.01
+    """λ, the weight of each agent's learned reward beside the team's."""
+    inner_step: Weight = 0.1
+    """ξ, the trial step of the policy through which the learned reward is trained."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplaySettings(Settings):
+    lr: Weight = 1e-3
+    """Learning rate."""
+    gamma: Share = 0.95
+    """Discount."""
+    batch: Count = 512
+    """Steps replayed in each update."""
+    updates_per_step: Weight = 0.01
+    """Gradient steps for each step that this learner plays."""
+    learning_starts: Whole = 5000
+    """Steps played before the first update."""
+    tau: Share = 0.01
+    """How far target networks move at each update."""
+    replay_mb: Annotated[float, Within(0.01)] = 64
+    """Size of the replay, in millions of bytes."""
+    priority: Share = 0.0
+    """α of prioritised replay: 0 draws uniformly, and 0.6 is usual."""
+    importance: Share = 0.6
+    """β, how much of the bias of prioritised draws is corrected."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class QSettings(ReplaySettings):
+    gamma: Share = 0.97
+    """Discount."""
+    batch: Count = 32
+    """Episodes replayed in each update."""
+    updates_per_step: Weight = 0.004
+    """Gradient steps for each step that this learner plays."""
+    max_grad_norm: Weight = 10.0
+    """Gradients longer than this are shortened."""
+    recurrent: bool = True
+    """Give the agents a GRU."""
+    dueling: bool = False
+    """Split each agent's values into a state value and advantages."""
+    td_lambda: Share = 0.6
+    """How far targets look ahead."""
+    epsilon: Share = 0.05
+    """The last chance of a random action, which starts at 1."""
+    epsilon_steps: Count = 100_000
+    """Steps of this learner over which that chance falls."""
+    margin: Weight = 0.02
+    """By how much a demonstrated action should beat the others (DQfD)."""
+    mixer_hidden: Count = 32
+    """Units in the mixing network."""
+    alpha: Share = 0.1
+    """Weighted QMIX's weight on joint actions that seem not to be the best."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DDPGSettings(ReplaySettings):
+    noise: Literal["gaussian", "ou", "parameter"] = "gaussian"
+    """Exploration: on continuous actions, independent or Ornstein-Uhlenbeck; or on the weights."""
+    noise_scale: Weight = 0.3
+    """Its size, where actions span −1 to 1."""
+    output_penalty: Weight = 1e-3
+    """Keeps the actor's raw outputs small."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MADDPGSettings(DDPGSettings):
+    ensemble: Annotated[int, Within(1, 100)] = 1
+    """Sub-policies, of which one is drawn for each episode. They split the replay."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MAACSettings(ReplaySettings):
+    heads: Count = 4
+    """Attention heads, which must divide `hidden`."""
+    entropy: Weight = 0.003
+    """α, the reward for each nat of an agent's entropy."""
+    output_penalty: Weight = 1e-4
+    """Keeps the actor's raw outputs small."""

@@ -1,9 +1,9 @@
-"""The World seam: what a batched world offers, and what it adds for self-play."""
+"""The World seam: what a batched world offers."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,15 +11,13 @@ from selfplay.envs.tasks import Tasks
 
 
 class Entities(NamedTuple):
-    """Interchangeable things in an observation: `rows` rows of `width` numbers from `start`.
-
-    Each row begins with the thing's offset (dx, dy) from the observer.
-    """
+    """Interchangeable things in an observation: `rows` rows of `width` numbers from `start`."""
 
     start: int
     rows: int
     width: int
-    nearest_first: bool  # whether the world already lists them in an order of their own
+    sortable: bool = False  # each row begins with the thing's offset (dx, dy) from the observer
+    first_action: int | None = None  # if action `first_action + j` aims at row j
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,11 +27,13 @@ class Spec:
     agents: int
     obs_size: int
     actions: int  # choices, or the length of a continuous action
-    bounds: tuple[float, float] | None = None  # of a continuous action; None when discrete
     limit: int  # steps in a target task
-    team_reward: bool  # all agents hold the same reward, which counts once in a return
+    bounds: tuple[float, float] | None = None  # of a continuous action; None when discrete
+    state_size: int = 0  # of the view for central critics; without one they use the observations
+    team_reward: bool = True  # all agents hold the same reward, which counts once in a return
     entities: tuple[Entities, ...] = ()
     action_prior: tuple[float, ...] | None = None  # odds that an untrained policy starts from
+    shard: int = 256  # worlds that one rollout plays side by side
 
 
 @dataclass(slots=True)
@@ -46,11 +46,27 @@ class Step:
     truncated: np.ndarray  # [B] time ran out, so the value of `obs` still counts
     available: np.ndarray  # [B, N, actions]
     alive: np.ndarray  # [B, N]
+    state: np.ndarray  # [B, state_size] float32
 
 
 class Score(NamedTuple):
     solved: np.ndarray  # [B]
     activated: np.ndarray  # [B] share of the landmarks that are on
+
+
+class Scenery(NamedTuple):
+    """What never moves."""
+
+    box: tuple[float, float, float, float]  # x0, y0, x1, y1
+    walls: tuple[tuple[float, float, float, float], ...] = ()  # rectangles, or lines if flat
+
+
+class WorldFault(ValueError):
+    """Code that is not ours failed inside a world. The message says how."""
+
+
+class LostEpisode(Exception):
+    """The simulator broke down mid-episode. That says nothing of the policy: play it again."""
 
 
 class Episodic(Protocol):
@@ -77,7 +93,7 @@ class Episodic(Protocol):
 class World(Episodic, Protocol):
     """A batch of worlds with a distribution of target tasks."""
 
-    walls: tuple[tuple[float, float, float, float], ...]  # segments x0, y0, x1, y1, for pictures
+    scenery: Scenery
 
     def reset(self, tasks: Tasks | None = None) -> Step:
         """Start the given tasks, or fresh target tasks from the world's own random stream."""
@@ -88,21 +104,11 @@ class World(Episodic, Protocol):
     def task(self, description: dict[str, Any]) -> Tasks:
         """One task from `starts`, `landmarks` and `zone`. A ValueError names a bad field."""
 
-    def positions(self, snapshot: np.ndarray) -> np.ndarray:
-        """Where the agents stand, [..., N, 2], in snapshots with any leading axes."""
+    def pieces(self, snapshot: np.ndarray) -> np.ndarray:
+        """Everything that moves in snapshots with any leading axes, agents first.
 
+        [..., pieces, 4]: x, y, radius and share of health.
+        """
 
-@runtime_checkable
-class TeachableWorld(World, Protocol):
-    """A world of landmark and finish-zone tasks, in which Alice can make tasks."""
-
-    body_size: int  # the leading numbers of an observation, which do not depend on the task
-    reach: float  # how near an agent must come to cover a landmark
-    zone_radius: float  # of a target task, and the least that Alice draws
-    zone_margin: float  # what Alice's zone adds to the circle around her team
-
-    def jump(self, snapshot: np.ndarray) -> Step:
-        """Like `step`, but take the next state from a recording and simulate nothing."""
-
-    def mutate(self, tasks: Tasks, scale: float, rng: np.random.Generator) -> Tasks:
-        """Valid tasks near the given ones."""
+    def close(self) -> None:
+        """Release whatever runs outside this process."""

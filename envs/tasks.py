@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -15,7 +15,7 @@ class Tasks:
     snapshot: np.ndarray  # [B, ...] the whole start state, in the world's own layout
     landmarks: np.ndarray  # [B, L, 2]
     landmark_mask: np.ndarray  # [B, L] true where the landmark is part of the task
-    zone: np.ndarray  # [B, 3] x, y and radius
+    zone: np.ndarray  # [B, 3] x, y and radius, which is 0 where there is no zone
     limit: np.ndarray  # [B] steps allowed
 
     def __len__(self) -> int:
@@ -28,3 +28,20 @@ class Tasks:
     def join(parts: Sequence[Tasks]) -> Tasks:
         names = vars(parts[0])
         return Tasks(**{name: np.concatenate([vars(p)[name] for p in parts]) for name in names})
+
+    @staticmethod
+    def bare(snapshot: np.ndarray, limit: int | np.ndarray) -> Tasks:
+        """Starts with neither landmarks nor a zone."""
+        count = len(snapshot)
+        return Tasks(
+            snapshot=snapshot,
+            landmarks=np.zeros((count, 0, 2)),
+            landmark_mask=np.zeros((count, 0), bool),
+            zone=np.zeros((count, 3)),
+            limit=np.full(count, limit),
+        )
+
+    @staticmethod
+    def picked_from(arrays: dict[str, np.ndarray]) -> Tasks:
+        """Tasks from their arrays by name, among any others."""
+        return Tasks(**{field.name: arrays[field.name] for field in fields(Tasks)})

@@ -1,16 +1,22 @@
-"""The one rollout loop, which serves Alice, the learners and evaluation."""
+"""The one rollout loop, which serves Alice, the learners, evaluation and remote workers."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from selfplay.agents.base import Policy
-from selfplay.agents.episodes import Episodes
-from selfplay.envs.base import Episodic
+from selfplay.agents.episodes import SEEN, Episodes, side_by_side
+from selfplay.envs.base import Episodic, LostEpisode, Step, World, WorldFault
 from selfplay.envs.tasks import Tasks
+from selfplay.errors import UserError
+
+# How much of a rollout is kept. With `outcomes`, episodes hold no observations.
+Record = Literal["outcomes", "episodes", "path"]
+TRIES = 5  # at a shard whose simulator keeps breaking down
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,10 +27,11 @@ class Outcomes:
     activated: np.ndarray  # share of the landmarks switched on
     time: np.ndarray  # steps taken
     reward: np.ndarray  # the return: summed over agents unless they share a team reward
+    truncated: np.ndarray  # whether time ran out
 
     @staticmethod
-    def stack(parts: list[Outcomes]) -> Outcomes:
-        return Outcomes(**{n: np.stack([vars(part)[n] for part in parts]) for n in vars(parts[0])})
+    def join(parts: Sequence[Outcomes], how: Callable[..., np.ndarray] = np.stack) -> Outcomes:
+        return Outcomes(**{name: how([vars(p)[name] for p in parts]) for name in vars(parts[0])})
 
 
 @dataclass(frozen=True)
@@ -33,13 +40,46 @@ class Played:
     episodes: Episodes
     path: np.ndarray  # [T + 1, B, ...] snapshots if they were asked for, else empty
 
+    @staticmethod
+    def join(parts: Sequence[Played]) -> Played:
+        if len(parts) == 1:
+            return parts[0]
+        return Played(
+            Outcomes.join([part.outcomes for part in parts], np.concatenate),
+            Episodes.join([part.episodes for part in parts]),
+            side_by_side([part.path for part in parts]),
+        )
 
-class Play(Protocol):
-    """A rollout that explores, and whose steps count toward the run's budget."""
 
-    def __call__(
-        self, world: Episodic, policy: Policy, tasks: Tasks, trace: bool = False
-    ) -> Played: ...
+class Match(NamedTuple):
+    """A policy, and the tasks that it is to play."""
+
+    policy: Policy
+    tasks: Tasks
+    wrap: Callable[[Any], Episodic] | None = None  # changes the world's rules for this match
+    record: Record = "episodes"
+
+
+# Plays matches with exploration, on whatever workers there are, and counts their steps.
+Play = Callable[[Sequence[Match]], list[Played]]
+
+
+def shards(world: World, match: Match) -> list[Match]:
+    """Cut a match by the world's own measure, so that results do not depend on who plays it."""
+    tasks, size = match.tasks, world.spec.shard
+    return [match._replace(tasks=tasks[at : at + size]) for at in range(0, len(tasks), size)]
+
+
+def play_shard(world: World, match: Match, rng: np.random.Generator | None) -> Played:
+    policy, tasks, wrap, record = match
+    for _ in range(TRIES):
+        try:
+            return rollout(wrap(world) if wrap else world, policy, tasks, rng, record)
+        except LostEpisode as error:
+            cause = error
+        except WorldFault as error:
+            raise UserError(str(error)) from error
+    raise UserError(f"the simulator broke down {TRIES} times in a row: {cause}")
 
 
 def rollout(
@@ -47,30 +87,39 @@ def rollout(
     policy: Policy,
     tasks: Tasks,
     rng: np.random.Generator | None,
-    trace: bool = False,
+    record: Record = "episodes",
 ) -> Played:
     """Play exactly one episode of each task: greedily, unless given `rng`."""
     count = len(tasks)
     length, activated = np.zeros(count, int), np.zeros(count)
     terminated, solved = np.zeros((2, count), bool)
     step, memory = world.reset(tasks), policy.first_memory(count)
-    playing, obs, available = np.arange(count), step.obs, step.available
-    steps, players, actions = [step], [playing], []
-    path = [world.snapshot()] if trace else []
+    playing, obs, available, last_memory = np.arange(count), step.obs, step.available, memory.copy()
+    steps: list[Step] = []
+    players, actions, path = [], [], []
+
+    def note(step: Step) -> None:
+        if record == "outcomes":
+            nothing = np.empty((len(playing), 0))
+            step = replace(step, obs=nothing, state=nothing, available=nothing)
+        steps.append(step)
+        players.append(playing)
+        if record == "path":
+            path.append(world.snapshot())
+
+    note(step)
     while len(playing):
         action, memory = policy.act(obs, available, memory, rng)
         step = world.step(action)
         actions.append(action)
-        steps.append(step)
-        players.append(playing)
-        if trace:
-            path.append(world.snapshot())
+        note(step)
         obs, available = step.obs, step.available
         over = step.terminated | step.truncated
         if over.any():
             ended, score = playing[over], world.score()
             length[ended], terminated[ended] = len(actions), step.terminated[over]
             solved[ended], activated[ended] = score.solved[over], score.activated[over]
+            last_memory[ended] = memory[over]
             # Finished worlds leave the batch, so that no network runs on padding.
             rest = np.flatnonzero(~over)
             world.keep(rest)
@@ -80,20 +129,22 @@ def rollout(
 
     def padded(arrays: list[np.ndarray]) -> np.ndarray:
         whole = np.zeros((len(arrays), count, *arrays[0].shape[1:]), arrays[0].dtype)
-        for row, worlds, array in zip(whole, players[-len(arrays) :], arrays, strict=True):
-            row[worlds] = array
+        rows = players[-len(arrays) :]
+        time = np.arange(len(rows)).repeat([len(worlds) for worlds in rows])
+        whole[time, np.concatenate(rows)] = np.concatenate(arrays)
         return whole
 
     episodes = Episodes(
-        obs=padded([step.obs for step in steps]),
-        available=padded([step.available for step in steps]),
-        alive=padded([step.alive for step in steps]),
+        **{name: padded([getattr(step, name) for step in steps]) for name in SEEN},
         actions=padded(actions),
         reward=padded([step.reward for step in steps[1:]]),
         length=length,
         terminated=terminated,
+        memory=last_memory,
     )
     returns = episodes.reward.sum(0, np.float64)
     reward = returns[:, 0] if world.spec.team_reward else returns.sum(1)
-    outcomes = Outcomes(solved=solved, activated=activated, time=length, reward=reward)
-    return Played(outcomes, episodes, padded(path) if trace else np.empty(0))
+    outcomes = Outcomes(
+        solved=solved, activated=activated, time=length, reward=reward, truncated=~terminated
+    )
+    return Played(outcomes, episodes, padded(path) if path else np.empty((0, count)))

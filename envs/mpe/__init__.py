@@ -1,1 +1,19 @@
 """Multi-agent particle worlds on one physics."""
+
+from __future__ import annotations
+
+from selfplay.envs.landmarks import LandmarkWorld
+from selfplay.envs.mpe.field import Field
+
+
+def landmarks(
+    worlds: int,
+    seed: int | None,
+    agents: int = 3,
+    continuous: bool = False,
+    latch: bool = False,
+    clock: bool = False,
+    *,
+    walled: bool,
+) -> LandmarkWorld:
+    return LandmarkWorld(Field(agents, continuous, walled=walled), worlds, seed, latch, clock)

@@ -9,13 +9,15 @@ import math
 import numpy as np
 from numba import njit, prange
 
-from selfplay.envs.shards import SHARD, shard_kernel
+from selfplay.envs.shards import SHARD, shard_kernel, sink
 
 DT = 0.1
 KEPT_SPEED = 0.75
 THRUST = 5.0
 EDGE = 1.05
 DOOR = 0.7  # the wall of `rooms` runs along x = 0 below this height
+REACH = 0.1
+VELOCITY, MATE = 2, 4  # numbers that an agent in a field sees of itself, and of each teammate
 CONTACT_DISTANCE = 0.3
 CONTACT_FORCE = 100.0
 CONTACT_MARGIN = 1e-3
@@ -72,25 +74,36 @@ def _move(
 
 
 @shard_kernel
-def _move_shard(
-    first: int, body: np.ndarray, actions: np.ndarray, finished: np.ndarray, walled: bool
+def _field_shard(
+    first: int, body: np.ndarray, actions: np.ndarray, held: np.ndarray, walled: bool, obs: np.ndarray
 ) -> None:
+    agents = body.shape[1]
     for b in range(first, min(first + SHARD, len(body))):
-        if not finished[b]:
-            for i in range(body.shape[1]):
+        if not held[b]:
+            for i in range(agents):
                 _move(body, actions, b, i, True, walled)
+        for i in range(agents):
+            obs[b, i, 0], obs[b, i, 1] = body[b, i, 2], body[b, i, 3]
+            for row in range(agents - 1):
+                mate, at = row + (row >= i), VELOCITY + row * MATE
+                obs[b, i, at] = body[b, mate, 0] - body[b, i, 0]
+                obs[b, i, at + 1] = body[b, mate, 1] - body[b, i, 1]
+                obs[b, i, at + 2], obs[b, i, at + 3] = body[b, mate, 2], body[b, mate, 3]
+                sink(obs, b, i, VELOCITY, MATE, row)
 
 
 @njit(cache=True, parallel=True)
-def move(body: np.ndarray, actions: np.ndarray, finished: np.ndarray, walled: bool) -> bool:
-    """Advance fenced worlds. Returns False, having changed nothing, if an action is illegal."""
+def step_field(
+    body: np.ndarray, actions: np.ndarray, held: np.ndarray, walled: bool, obs: np.ndarray
+) -> bool:
+    """Advance and observe. Returns False, having changed nothing, on an illegal action."""
     if not _all_legal(actions):
         return False
     if len(body) <= SHARD:
-        _move_shard(0, body, actions, finished, walled)
+        _field_shard(0, body, actions, held, walled, obs)
     else:
         for shard in prange(-(-len(body) // SHARD)):
-            _move_shard(np.int64(shard * SHARD), body, actions, finished, walled)
+            _field_shard(np.int64(shard * SHARD), body, actions, held, walled, obs)
     return True
 
 
@@ -190,3 +203,21 @@ def step_spread(
         for shard in prange(-(-len(state) // SHARD)):
             _spread_shard(np.int64(shard * SHARD), team, state, actions, finished, obs, reward)
     return True
+
+
+@njit(cache=True)
+def start_spread(
+    team: tuple[bool, ...], snapshot: np.ndarray, landmarks: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The state and the first observations of these starts."""
+    count, n = len(snapshot), len(team)
+    state, obs = np.empty((count, n, SPREAD_ROW)), np.empty((count, n, 6 * n), np.float32)
+    for b in range(count):
+        for i in range(n):
+            for k in range(IMPULSE):
+                state[b, i, k] = snapshot[b, i, k]
+            state[b, i, LANDMARK], state[b, i, LANDMARK + 1] = landmarks[b, i, 0], landmarks[b, i, 1]
+    # A step in which every world holds still only observes.
+    idle, held = np.zeros((count, n), np.int64), np.ones(count, np.bool_)
+    step_spread(team, state, idle, held, obs, np.empty((count, n), np.float32))
+    return state, obs

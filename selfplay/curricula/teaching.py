@@ -1,106 +1,117 @@
-"""Alice's turn: a world that adds the phase and the stop action, and the tasks that it leaves."""
+"""Teaching: an arena with the phase and the stop action added, and the team that plays in it."""
 
 from __future__ import annotations
 
 import dataclasses
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from selfplay.agents.base import Policy
-from selfplay.agents.episodes import Episodes
-from selfplay.envs.base import Score, Spec, Step, TeachableWorld
-from selfplay.envs.circle import smallest_circles
+from selfplay.envs.arena import Game
+from selfplay.envs.base import Score, Spec, Step
+from selfplay.envs.landmarks import LandmarkWorld
 from selfplay.envs.tasks import Tasks
-from selfplay.rollout import Play
 
 CONTINUE, SET, STOP = range(3)
-CUES = 11  # three offsets with their lengths, the phase and the clock
+CUES = 13  # own position, three offsets with their lengths, the phase and the clock
+SHARPNESS = 3.0  # cues are magnified by this, so that untrained networks tell places apart
+
+Teachable = LandmarkWorld | Game
 
 
-def alice_spec(world: TeachableWorld) -> Spec:
-    """Alice's agents see their bodies as learners do, and cues in place of a task."""
-    spec = world.spec
-    entities = tuple(group for group in spec.entities if group.start < world.body_size)
-    return dataclasses.replace(spec, obs_size=world.body_size + CUES, entities=entities)
+class Brief(NamedTuple):
+    """What the teacher is asked to do."""
+
+    zone_only: bool = False  # whether *stop* may come before *set*
+    targets: int = 0  # learners that she may be told to favour
+    target: int = 0  # the one that she is
 
 
-def stop_spec(world: TeachableWorld, patience: float) -> Spec:
+def alice_spec(world: Teachable, targets: int) -> Spec:
+    """Alice's agents see the arena as learners do, and cues in place of a task."""
+    spec = world.arena.spec
+    return dataclasses.replace(spec, obs_size=spec.obs_size + CUES + targets, state_size=0)
+
+
+def stop_spec(world: Teachable, targets: int, patience: float) -> Spec:
     """The stop controller sees the mean of her agents' views. Untrained, it waits `patience`."""
-    prior = (patience - 1, 1.0, 1.0)
-    return dataclasses.replace(
-        alice_spec(world), agents=1, actions=3, bounds=None, entities=(), action_prior=prior
-    )
+    spec, prior = alice_spec(world, targets), (patience - 1, 1.0, 1.0)
+    return dataclasses.replace(spec, agents=1, actions=3, bounds=None, entities=(), action_prior=prior)
 
 
 class Teaching:
     """Seats the stop controller beside Alice's N agents, as agent N.
 
-    Its choice applies once that step's move is made. Rewards are filled in later, when the
-    learners have tried the task.
+    Its choice applies once that step's move is made. A battle has no landmarks, so there it can
+    only stop. Rewards are the arena's own; the teacher's are added once the learners have played.
     """
 
-    def __init__(self, world: TeachableWorld, zone_only: bool) -> None:
-        self._world, self._zone_only = world, zone_only
-        self.spec = dataclasses.replace(alice_spec(world), agents=world.spec.agents + 1)
+    def __init__(self, world: Teachable, brief: Brief) -> None:
+        self._arena, self._brief, self._sets = world.arena, brief, isinstance(world, LandmarkWorld)
+        self.spec = dataclasses.replace(alice_spec(world, brief.targets), agents=world.spec.agents + 1)
+        self.snapshot = self._arena.snapshot
+        x0, y0, x1, y1 = world.scenery.box
+        self._middle, self._scale = complex(x0 + x1, y0 + y1) / 2, 2 * SHARPNESS / max(x1 - x0, y1 - y0)
 
     def reset(self, tasks: Tasks) -> Step:
         """Only the start and the limit of the tasks matter."""
-        nowhere = np.tile([0.0, 0.0, -1.0], (len(tasks), 1))
-        unset = np.zeros_like(tasks.landmark_mask)
-        step = self._world.reset(dataclasses.replace(tasks, landmark_mask=unset, zone=nowhere))
-        self._start = self._world.positions(tasks.snapshot)
-        self._marks = self._start.copy()
-        self._is_set, self._stopped = np.zeros((2, len(tasks)), bool)
+        step = self._arena.load(tasks.snapshot)
+        self._start = self._marks = self._positions()
+        self._is_set, self._over, self._cut_short = np.zeros((3, len(tasks)), bool)
         self._limit, self._time = tasks.limit, 0
         return self._show(step, self._start)
 
     def step(self, actions: np.ndarray) -> Step:
-        step = self._world.step(actions[:, :-1])
-        choice = stop_choices(actions, self.spec)
-        positions = self._world.positions(self._world.snapshot())
-        self._marks = np.where(self._is_set[:, None, None], self._marks, positions)
-        self._is_set = self._is_set | (choice == SET)
-        self._stopped = self._stopped | (choice == STOP)
+        step = self._arena.advance(actions[:, :-1], self._over)
+        choice, at = stop_choices(actions, self.spec), self._positions()
         self._time += 1
-        return self._show(step, positions)
+        self._marks = np.where(self._is_set[:, None], self._marks, at)
+        self._is_set = self._is_set | (choice == SET)
+        self._cut_short = step.terminated | step.truncated
+        self._over = self._over | (choice == STOP) | self._cut_short | (self._limit <= self._time)
+        return self._show(step, at)
 
     def keep(self, worlds: np.ndarray) -> None:
-        self._world.keep(worlds)
-        for name in ("_start", "_marks", "_is_set", "_stopped", "_limit"):
+        self._arena.keep(worlds)
+        for name in ("_start", "_marks", "_is_set", "_over", "_cut_short", "_limit"):
             setattr(self, name, getattr(self, name).take(worlds, 0))
 
     def score(self) -> Score:
-        return Score(self._stopped, self._is_set.astype(float))
+        """Her turn counts as solved unless the arena ended it, as when her team dies."""
+        return Score(~self._cut_short, self._is_set.astype(float))
 
-    def snapshot(self) -> np.ndarray:
-        return self._world.snapshot()
+    def _positions(self) -> np.ndarray:
+        """As she sees them, and as complex numbers, [B, N]."""
+        points = self._arena.positions(self._arena.snapshot())
+        return np.asarray((points[..., 0] + 1j * points[..., 1] - self._middle) * self._scale, "c8")
 
-    def _show(self, step: Step, positions: np.ndarray) -> Step:
-        count, team = step.alive.shape
-        body, is_set, left = self._world.body_size, self._is_set, self._limit - self._time
-        obs = np.empty((count, team + 1, self.spec.obs_size), np.float32)
-        obs[:, :-1, :body] = step.obs[..., :body]
-        cues = obs[:, :-1, body:]
-        centre = np.einsum("bnd->bd", positions)[:, None] / team
-        for k, anchor in enumerate((self._start, self._marks, centre)):
-            cues[..., 2 * k : 2 * k + 2] = anchor - positions
-        cues[..., 6:9] = np.hypot(cues[..., 0:6:2], cues[..., 1:6:2])
-        cues[..., 9] = is_set[:, None]
-        cues[..., 10] = (self._time / self._limit)[:, None]
+    def _show(self, step: Step, at: np.ndarray) -> Step:
+        (count, team, body), is_set = step.obs.shape, self._is_set
+        obs = np.zeros((count, team + 1, self.spec.obs_size), np.float32)
+        obs[:, :-1, :body], cues = step.obs, obs[:, :-1, body:]
+        centre = (at * step.alive).sum(1) / np.maximum(step.alive.sum(1), 1)
+        offsets = np.stack([at, self._start - at, self._marks - at, centre[:, None] - at], -1)
+        cues[..., :8], cues[..., 8:11] = offsets.astype("c8").view(np.float32), abs(offsets[..., 1:])
+        cues[..., 11], cues[..., 12] = is_set[:, None], (self._time / self._limit)[:, None]
+        if self._brief.targets:
+            cues[..., CUES + self._brief.target] = 1
         obs[:, -1] = np.einsum("bnd->bd", obs[:, :-1]) / team
 
         available = np.zeros((count, team + 1, max(self.spec.actions, 3)), bool)
         available[:, :-1, : self.spec.actions] = step.available
-        may_stop = is_set | self._zone_only
-        available[:, -1, CONTINUE] = left > np.where(may_stop, 1, 2)
-        available[:, -1, SET] = ~is_set & (left > 1)
+        may_stop, left = is_set | (self._brief.zone_only or not self._sets), self._limit - self._time
+        available[:, -1, CONTINUE] = left > 2 - may_stop
+        available[:, -1, SET] = self._sets & ~is_set & (left > 1)
         available[:, -1, STOP] = may_stop
-        alive = np.ones((count, team + 1), bool)
+        alive, reward = np.ones((count, team + 1), bool), np.zeros((count, team + 1), np.float32)
         alive[:, :-1] = step.alive
-        reward = np.zeros((count, team + 1), np.float32)
+        if not self._sets:
+            reward[:] = step.reward.mean(1, keepdims=True)
         # Her deadline pays out and she sees the clock, so it is a true ending.
-        return Step(obs, reward, self._stopped, np.zeros(count, bool), available, alive)
+        never, no_state = np.zeros(count, bool), np.zeros((count, 0), np.float32)
+        return Step(obs, reward, self._over, never, available, alive, no_state)
 
 
 def stop_choices(actions: np.ndarray, spec: Spec) -> np.ndarray:
@@ -114,6 +125,7 @@ class Teacher:
 
     alice: Policy
     stop: Policy
+    actions: int  # Alice's
 
     def first_memory(self, worlds: int) -> np.ndarray:
         parts = {"alice": self.alice.first_memory(worlds), "stop": self.stop.first_memory(worlds)}
@@ -129,71 +141,32 @@ class Teacher:
         memory: np.ndarray,
         rng: np.random.Generator | None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        after = np.empty_like(memory)
-        moves, after["alice"] = self.alice.act(obs[:, :-1], available[:, :-1], memory["alice"], rng)
-        choice, after["stop"] = self.stop.act(obs[:, -1:], available[:, -1:, :3], memory["stop"], rng)
+        after, hers, its = np.empty_like(memory), available[:, :-1, : self.actions], available[:, -1:, :3]
+        moves, after["alice"] = self.alice.act(obs[:, :-1], hers, memory["alice"].copy(), rng)
+        choice, after["stop"] = self.stop.act(obs[:, -1:], its, memory["stop"].copy(), rng)
         actions = np.empty((len(obs), obs.shape[1], *moves.shape[2:]), moves.dtype)
-        actions[:, :-1] = moves
-        actions[:, -1] = choice if moves.ndim == 3 else choice[:, 0]
+        actions[:, :-1], actions[:, -1] = moves, choice if moves.ndim == 3 else choice[:, 0]
         return actions, after
 
 
-@dataclass(frozen=True, kw_only=True)
-class Turn:
-    """What Alice did in B worlds, and the tasks that came of it."""
+@dataclass(frozen=True)
+class Chance:
+    """Draws every action from the spec's prior odds, as an untrained network does."""
 
-    tasks: Tasks
-    path: np.ndarray  # [T + 1, B, ...] snapshots
-    set_time: np.ndarray  # [B] the step after which landmarks were dropped, or 0 if never
-    alice: Episodes
-    stop: Episodes
+    spec: Spec
 
-    @property
-    def time(self) -> np.ndarray:
-        return self.alice.length
+    def first_memory(self, worlds: int) -> np.ndarray:
+        return np.zeros((worlds, 0), np.float32)
 
-
-def take_turn(
-    world: TeachableWorld, teacher: Teacher, starts: Tasks, zone_only: bool, play: Play
-) -> Turn:
-    """Let the teacher play from `starts`, for at most their limits."""
-    played = play(Teaching(world, zone_only), teacher, starts, trace=True)
-    joint, everyone = played.episodes, np.arange(len(starts))
-    choices = stop_choices(joint.actions, world.spec)
-    sets = (choices == SET) & ~joint.padding
-    set_time = np.where(sets.any(0), sets.argmax(0) + 1, 0)
-    positions = world.positions(played.path)
-    zone = smallest_circles(positions[joint.length, everyone])
-    zone[:, 2] = np.maximum(world.zone_radius, zone[:, 2] + world.zone_margin)
-    tasks = Tasks(
-        snapshot=starts.snapshot,
-        landmarks=positions[set_time, everyone],
-        landmark_mask=joint.alive[set_time, everyone, :-1] & (set_time > 0)[:, None],
-        zone=zone,
-        limit=np.full(len(starts), world.spec.limit),
-    )
-    stop = dataclasses.replace(
-        joint.of_agents(slice(-1, None)),
-        actions=choices[..., None],
-        available=joint.available[:, :, -1:, :3],
-    )
-    alice = joint.of_agents(slice(-1))
-    return Turn(tasks=tasks, path=played.path, set_time=set_time, alice=alice, stop=stop)
-
-
-def demonstrate(world: TeachableWorld, turn: Turn) -> Episodes:
-    """Alice's path as a learner would have seen it, cut where it first solves her task."""
-    steps = [world.reset(turn.tasks)] + [world.jump(snapshot) for snapshot in turn.path[1:]]
-
-    def over_time(name: str) -> np.ndarray:
-        return np.stack([getattr(step, name) for step in steps])
-
-    return Episodes(
-        obs=over_time("obs"),
-        available=over_time("available"),
-        alive=over_time("alive"),
-        actions=turn.alice.actions,
-        reward=over_time("reward")[1:],
-        length=over_time("terminated").argmax(0),
-        terminated=np.ones(len(turn.tasks), bool),
-    )
+    def act(
+        self,
+        obs: np.ndarray,
+        available: np.ndarray,
+        memory: np.ndarray,
+        rng: np.random.Generator | None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        assert rng is not None
+        if self.spec.bounds is not None:
+            return rng.uniform(*self.spec.bounds, available.shape).astype(np.float32), memory
+        waits = rng.standard_exponential(available.shape) / (self.spec.action_prior or 1)
+        return np.where(available, waits, np.inf).argmin(-1), memory

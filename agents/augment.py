@@ -1,0 +1,28 @@
+"""Permutation augmentation: the same choices, with interchangeable entities in another order."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+
+from selfplay.agents.base import Spaces
+from selfplay.agents.rows import Rows
+
+
+def permuted(rows: Rows, spaces: Spaces, rng: np.random.Generator) -> Rows:
+    """Shuffle each list of entities, once per episode. An action still aims at the same entity."""
+    lengths = np.ones(len(rows), int) if rows.lengths is None else rows.lengths
+    obs, available, actions = (rows[name].clone() for name in ("obs", "available", "actions"))
+    for start, count, width, sortable, first in spaces.entities:
+        if sortable:  # the network sorts these, so their order never reaches it
+            continue
+        drawn = rng.permuted(np.tile(np.arange(count), (len(lengths), 1)), axis=1)
+        order = torch.as_tensor(drawn.repeat(lengths, 0))[:, None].expand(-1, spaces.agents, -1)
+        entities = obs[..., start : start + count * width].unflatten(-1, (count, width))
+        entities.copy_(entities.gather(2, order[..., None].expand_as(entities)))
+        if first is not None:
+            aims = available[..., first : first + count]
+            aims.copy_(aims.gather(2, order))
+            moved = order == (actions - first)[..., None]
+            actions = torch.where(moved.any(-1), first + moved.int().argmax(-1), actions)
+    return rows.but(obs=obs, available=available, actions=actions)

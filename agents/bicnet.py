@@ -1,0 +1,68 @@
+"""BiCNet (Peng et al. 2017): actor and critic pass messages along the team, in both directions."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from selfplay.agents.base import Saved, Spaces, averaged
+from selfplay.agents.deterministic import NoisyActors, ddpg_step
+from selfplay.agents.episodes import Episodes
+from selfplay.agents.layers import RELU, Recurrent, linear, mlp
+from selfplay.agents.optimiser import Trained
+from selfplay.agents.replay import Replay
+from selfplay.agents.settings import DDPGSettings
+
+
+class AcrossAgents(nn.Module):
+    """[M, N, inputs] to [M, N, outputs], through a GRU that runs each way along the agents."""
+
+    def __init__(self, inputs: int, hidden: int, outputs: int, rng: np.random.Generator) -> None:
+        super().__init__()
+        self.message = (hidden + 1) // 2
+        self.embed = linear(inputs, 2 * self.message, RELU, rng)
+        self.onward, self.backward = Recurrent(self.message, rng), Recurrent(self.message, rng)
+        self.head = mlp([4 * self.message, hidden, outputs], 0.1, rng)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        embedded = self.embed(inputs).relu()
+        first, second = (half.unbind(1) for half in embedded.chunk(2, -1))
+        onward = self._passed(self.onward, first)
+        backward = self._passed(self.backward, second[::-1])[::-1]
+        heard = [embedded, torch.stack(onward, 1), torch.stack(backward, 1)]
+        outputs: Tensor = self.head(torch.cat(heard, -1))
+        return outputs
+
+    def _passed(self, gru: Recurrent, agents: tuple[Tensor, ...]) -> list[Tensor]:
+        messages = [torch.zeros_like(agents[0])]
+        for agent in agents:
+            messages.append(gru.step(agent, messages[-1])[0])
+        return messages[1:]
+
+
+class TeamCritic(nn.Module):
+    def __init__(self, spaces: Spaces, hidden: int, rng: np.random.Generator) -> None:
+        super().__init__()
+        self.net = AcrossAgents(spaces.obs_size + spaces.actions, hidden, 1, rng)
+
+    def forward(self, obs: Tensor, actions: Tensor, replayed: Tensor | None) -> Tensor:
+        """Every Qᵢ depends on every action, so each agent's actor serves the whole team."""
+        return self.net.forward(torch.cat([obs, actions], -1))[..., 0]
+
+
+class BiCNet(Saved):
+    def __init__(self, spaces: Spaces, settings: DDPGSettings, rng: np.random.Generator) -> None:
+        actor = AcrossAgents(spaces.obs_size, settings.hidden, spaces.actions, rng)
+        self.policy = NoisyActors(spaces, settings, [actor])
+        self.actor: Trained[nn.Module] = Trained(actor, settings)
+        self.critic: Trained[nn.Module] = Trained(TeamCritic(spaces, settings.hidden, rng), settings)
+        self.replay = Replay(settings, self.policy.prepare, whole=False)
+
+    def update(
+        self, episodes: Episodes, demonstrations: Episodes | None, rng: np.random.Generator
+    ) -> dict[str, float]:
+        updates = range(self.replay.add(episodes, demonstrations))
+        reports = [ddpg_step(self.actor, self.critic, self.policy, self.replay, rng) for _ in updates]
+        self.policy.perturb(episodes.obs[0], episodes.available[0], rng)
+        return averaged(reports)

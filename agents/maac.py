@@ -1,0 +1,91 @@
+"""MAAC (Iqbal and Sha 2019): soft actors, and a critic that attends to teammates."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from selfplay.agents.actor_critic import Actor
+from selfplay.agents.base import Saved, Spaces, averaged, weighted_mean
+from selfplay.agents.distributions import UNAVAILABLE, chosen, gumbel, log_softmax, one_hot
+from selfplay.agents.episodes import Episodes
+from selfplay.agents.layers import RELU, linear, mlp, with_ids
+from selfplay.agents.optimiser import Trained
+from selfplay.agents.replay import Replay
+from selfplay.agents.settings import MAACSettings
+
+
+class AttentionCritic(nn.Module):
+    """Qᵢ(o, ·, u₋ᵢ), [M, N, actions]: a value for each of agent i's actions, given the others'."""
+
+    def __init__(self, spaces: Spaces, settings: MAACSettings, rng: np.random.Generator) -> None:
+        super().__init__()
+        hidden, inputs = settings.hidden, spaces.obs_size + spaces.agents
+        if hidden % settings.heads:
+            raise ValueError(f"maac.heads ({settings.heads}) must divide maac.hidden ({hidden})")
+        self.heads, self.actions = settings.heads, spaces.actions
+        self.embed_view = linear(inputs, hidden, RELU, rng)
+        self.embed_deed = linear(inputs + spaces.actions, hidden, RELU, rng)
+        self.query, self.key_value = linear(hidden, hidden, 1, rng), linear(hidden, 2 * hidden, 1, rng)
+        self.judge = mlp([2 * hidden, hidden, spaces.actions], 0.1, rng)
+
+    def forward(self, obs: Tensor, actions: Tensor) -> Tensor:
+        view = self.embed_view(with_ids(obs)).relu()
+        deed = self.embed_deed(with_ids(obs, one_hot(actions, self.actions))).relu()
+        parts = (self.query(view), *self.key_value(deed).chunk(2, -1))
+        query, key, value = (part.unflatten(-1, (self.heads, -1)) for part in parts)
+        # Laid out as [M, mate, agent, head], which is far quicker than many tiny matrix products.
+        scores = (query[:, None] * key[:, :, None]).sum(-1) / query.shape[-1] ** 0.5
+        mates = 1 - torch.eye(obs.shape[1])[..., None]
+        attention = (scores + UNAVAILABLE * (1 - mates)).softmax(1) * mates
+        heard = (attention[..., None] * value[:, :, None].relu()).sum(1).flatten(2)
+        values: Tensor = self.judge(torch.cat([view, heard], -1))
+        return values
+
+
+class MAAC(Saved):
+    def __init__(self, spaces: Spaces, settings: MAACSettings, rng: np.random.Generator) -> None:
+        self.settings, self.policy = settings, Actor(spaces, settings.hidden, False, rng)
+        self.actor = Trained(self.policy.trunk, settings)
+        self.critic = Trained(AttentionCritic(spaces, settings, rng), settings)
+        self.replay = Replay(settings, self.policy.prepare, whole=False)
+
+    def update(
+        self, episodes: Episodes, demonstrations: Episodes | None, rng: np.random.Generator
+    ) -> dict[str, float]:
+        return averaged([self._descend(rng) for _ in range(self.replay.add(episodes, demonstrations))])
+
+    def _descend(self, rng: np.random.Generator) -> dict[str, Tensor]:
+        settings, alpha = self.settings, self.settings.entropy
+        rows, drawn = self.replay.draw(rng)
+        obs, weight = rows["obs"], rows["weight"][:, None]
+
+        def choose(outputs: Tensor, available: Tensor) -> tuple[Tensor, Tensor]:
+            log_probs = log_softmax(outputs, available).movedim(0, -1)
+            return log_probs, (log_probs + gumbel(log_probs.shape, rng)).argmax(-1)
+
+        with torch.no_grad():
+            log_probs, following = choose(self.actor.target(rows["next_obs"]), rows["next_available"])
+            ahead = chosen(self.critic.target(rows["next_obs"], following) - alpha * log_probs, following)
+            returns = rows["reward"] + settings.gamma * ~rows["ends"][:, None] * ahead
+        error = chosen(self.critic.online(obs, rows["actions"]), rows["actions"]) - returns
+        value_loss = weighted_mean(error.square(), weight)
+        self.critic.descend(value_loss)
+        self.replay.prioritise(rows, drawn, error)
+
+        outputs = self.actor.online(obs)
+        log_probs, redrawn = choose(outputs, rows["available"])
+        probs = log_probs.exp()
+        with torch.no_grad():
+            values = self.critic.online(obs, redrawn)
+            counterfactual = values - (probs * values).sum(-1, keepdim=True)
+        # The critic values all of an agent's actions, so the mean over them needs no sampling.
+        losses = (probs * (alpha * log_probs - counterfactual)).sum(-1)
+        losses = losses + settings.output_penalty * outputs.square().mean(-1)
+        losses = losses - settings.cloning * rows["shown"][:, None] * chosen(log_probs, rows["actions"])
+        acting = weight * rows["alive"]
+        policy_loss = weighted_mean(losses, acting)
+        self.actor.descend(policy_loss)
+        entropy = weighted_mean(-(probs * log_probs).sum(-1).detach(), acting)
+        return {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}

@@ -1,0 +1,140 @@
+"""Replay without padding, capped in bytes, uniform or prioritised (Schaul et al. 2016)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from selfplay.agents.episodes import Episodes, step_indices
+from selfplay.agents.rows import Rows
+from selfplay.agents.settings import ReplaySettings
+
+TREE_BYTES = 32  # at most, for each row
+
+
+class SumTree:
+    """Draws leaves in proportion to their weights, in logarithmic time."""
+
+    def __init__(self, leaves: int) -> None:
+        self._depth = (leaves - 1).bit_length()
+        self._nodes = np.zeros(2 << self._depth)
+        self.leaves = self._nodes[1 << self._depth :]
+
+    @property
+    def total(self) -> float:
+        return float(self._nodes[1])
+
+    def set(self, leaves: np.ndarray, weights: np.ndarray) -> None:
+        self.leaves[leaves], nodes = weights, leaves + (1 << self._depth)
+        for _ in range(self._depth):
+            nodes >>= 1
+            self._nodes[nodes] = self._nodes[2 * nodes] + self._nodes[2 * nodes + 1]
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        mass, nodes = rng.random(count) * self.total, np.ones(count, int)
+        for _ in range(self._depth):
+            left = self._nodes[2 * nodes]
+            # The second test keeps rounding from ever leading to an empty leaf.
+            right = (mass >= left) & (self._nodes[2 * nodes + 1] > 0)
+            mass, nodes = mass - left * right, 2 * nodes + right
+        return nodes - (1 << self._depth)
+
+
+class Replay:
+    """A ring of `Episodes.unpadded` rows. It hands out `whole` episodes, or else single steps."""
+
+    def __init__(
+        self, settings: ReplaySettings, prepare: nn.Module, whole: bool, share: float = 1.0
+    ) -> None:
+        self._settings, self._prepare, self._whole = settings, prepare, whole
+        self._bytes = settings.replay_mb * 1e6 * share
+        self._columns: dict[str, np.ndarray] = {}
+        self.played = self._written = self._capacity = 0
+        self._highest, self._tree, self.demonstrated = 1.0, SumTree(1), False
+
+    def add(self, episodes: Episodes, demonstrations: Episodes | None) -> int:
+        """Store these, and return how many updates their steps have earned."""
+        for part, shown in ((demonstrations, True), (episodes, False)):
+            if part:
+                self._store(part, shown)
+        before = self._updates()
+        self.played += episodes.steps
+        return self._updates() - before
+
+    def draw(self, rng: np.random.Generator) -> tuple[Rows, np.ndarray]:
+        """A batch with an importance `weight` for each row, and where it came from.
+
+        Single steps also hold the row that follows, as `next_obs` and so on.
+        """
+        drawn, columns = self._tree.draw(self._settings.batch, rng), self._columns
+        weight = self._tree.leaves[drawn] ** -self._settings.importance
+        weight = (weight / weight.max()).astype(np.float32)
+        lengths, rows = None, drawn
+        if self._whole:
+            lengths = columns["left"][drawn] + 1
+            time, episode = step_indices(lengths)
+            rows, weight = (drawn[episode] + time) % self._capacity, weight[episode]
+        batch = {name: column.take(rows, 0) for name, column in columns.items()}
+        if not self._whole:
+            for name in ("obs", "available", "alive"):
+                batch[f"next_{name}"] = columns[name].take((rows + 1) % self._capacity, 0)
+        return Rows.of(batch | {"weight": weight * (batch["left"] > 0)}, lengths), drawn
+
+    def prioritise(self, batch: Rows, drawn: np.ndarray, error: Tensor) -> None:
+        """Draw these again in proportion to their TD errors, [M, n], to the power α."""
+        if self._settings.priority:
+            size = (error.abs().mean(1) * (batch["left"] > 0)).numpy(force=True)
+            if batch.lengths is not None:
+                size = np.add.reduceat(size, batch.lengths.cumsum() - batch.lengths)
+                size /= batch.lengths - 1
+            priority = (size + 1e-3) ** self._settings.priority
+            self._tree.set(drawn, priority)
+            self._highest = max(self._highest, float(priority.max()))
+
+    def _updates(self) -> int:
+        settings = self._settings
+        return int(max(self.played - settings.learning_starts, 0) * settings.updates_per_step)
+
+    def _store(self, episodes: Episodes, shown: bool) -> None:
+        rows = episodes.unpadded()
+        rows["obs"] = self._prepare(torch.as_tensor(rows["obs"])).numpy(force=True)
+        rows["shown"] = np.full(len(rows["left"]), shown)
+        if not self._columns:
+            self._allocate(rows)
+        if episodes.length.max() >= self._capacity:
+            raise MemoryError("replay_mb is too small to hold one episode")
+        rows = {name: array[-self._capacity :] for name, array in rows.items()}
+        at = (self._written + np.arange(len(rows["left"]))) % self._capacity
+        for name, array in rows.items():
+            self._columns[name][at] = array
+        # An episode's oldest row is overwritten first, so whatever can be drawn is still whole.
+        drawable = rows["time"] == 0 if self._whole else rows["left"] > 0
+        self._tree.set(at, drawable * self._highest)
+        self._written += len(at)
+        self.demonstrated |= shown
+
+    def _allocate(self, like: dict[str, np.ndarray]) -> None:
+        row_bytes = sum(array[0].nbytes for array in like.values()) + TREE_BYTES
+        self._capacity = max(int(self._bytes // row_bytes), 1)
+        self._tree = SumTree(self._capacity)
+        for name, array in like.items():
+            self._columns[name] = np.zeros((self._capacity, *array.shape[1:]), array.dtype)
+
+    def state_dict(self) -> dict[str, Any]:
+        filled = min(self._written, self._capacity)
+        return {
+            "counts": [self.played, self._written, self._highest, self.demonstrated],
+            "columns": {name: column[:filled] for name, column in self._columns.items()},
+            "priorities": self._tree.leaves[:filled],
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.played, self._written, self._highest, self.demonstrated = state["counts"]
+        if state["columns"]:
+            self._allocate(state["columns"])
+            for name, column in state["columns"].items():
+                self._columns[name][: len(column)] = column
+            self._tree.set(np.arange(len(state["priorities"])), state["priorities"])

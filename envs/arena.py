@@ -1,0 +1,106 @@
+"""Arenas: simulators with no task of ours. A `Game` or a `LandmarkWorld` makes a world of one."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from selfplay.envs.base import Scenery, Score, Spec, Step
+from selfplay.envs.fields import limit_of, reject_unknown
+from selfplay.envs.tasks import Tasks
+
+
+class Arena(Protocol):
+    spec: Spec
+    scenery: Scenery
+    cannot_restore: str  # why `load` can take up only starts, or empty if it takes any snapshot
+
+    def starts(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Snapshots from which episodes begin."""
+
+    def described_start(self, description: dict[str, Any]) -> np.ndarray:
+        """One snapshot, [1, ...], for the `starts` of a task that a user typed."""
+
+    def load(self, snapshot: np.ndarray) -> Step: ...
+
+    def advance(self, actions: np.ndarray, held: np.ndarray) -> Step:
+        """Step all but the `held` worlds. The flags and rewards of those may be anything."""
+
+    def won(self) -> np.ndarray: ...
+
+    def keep(self, worlds: np.ndarray) -> None: ...
+
+    def snapshot(self) -> np.ndarray: ...
+
+    def positions(self, snapshot: np.ndarray) -> np.ndarray:
+        """Where the agents stand, [..., N, 2], in snapshots with any leading axes."""
+
+    def pieces(self, snapshot: np.ndarray) -> np.ndarray: ...
+
+    def close(self) -> None: ...
+
+
+class Sizes(NamedTuple):
+    """The measures of landmark tasks in an arena."""
+
+    landmarks: int  # in a target task
+    reach: float  # how near an agent must come to cover a landmark
+    zone_radius: float  # of a target task, and the least that Alice draws
+    zone_margin: float  # what Alice's zone adds to the circle around her team
+
+
+class Ground(Arena, Protocol):
+    """An arena that can hold landmarks."""
+
+    sizes: Sizes
+
+    def places(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Random points, [count, 2], that an agent can reach."""
+
+    def reachable(self, points: np.ndarray) -> np.ndarray:
+        """Whether a landmark may lie at each of the points [..., 2]."""
+
+
+class Game:
+    """An arena played for its own reward."""
+
+    def __init__(self, arena: Arena, worlds: int, seed: int | None) -> None:
+        self.arena, self.spec, self.scenery = arena, arena.spec, arena.scenery
+        self.snapshot, self.pieces, self.close = arena.snapshot, arena.pieces, arena.close
+        self._worlds, self._rng = worlds, np.random.default_rng(seed)
+        self._terminated = self._truncated = np.zeros(0, bool)
+
+    def sample(self, count: int, rng: np.random.Generator) -> Tasks:
+        return Tasks.bare(self.arena.starts(count, rng), self.spec.limit)
+
+    def task(self, description: dict[str, Any]) -> Tasks:
+        reject_unknown(description, ("starts", "limit"))
+        start = self.arena.described_start(description)
+        return Tasks.bare(start, limit_of(description, self.spec.limit))
+
+    def reset(self, tasks: Tasks | None = None) -> Step:
+        if tasks is None:
+            tasks = self.sample(self._worlds, self._rng)
+        self._limit, self._time = tasks.limit, 0
+        self._terminated = self._truncated = np.zeros(len(tasks), bool)
+        return self.arena.load(tasks.snapshot)
+
+    def step(self, actions: np.ndarray) -> Step:
+        held = self._terminated | self._truncated
+        step = self.arena.advance(actions, held)
+        self._time += 1
+        self._terminated = np.where(held, self._terminated, step.terminated)
+        self._truncated = (held | step.truncated | (self._limit <= self._time)) & ~self._terminated
+        step.terminated, step.truncated = self._terminated.copy(), self._truncated.copy()
+        step.reward[held] = 0
+        return step
+
+    def keep(self, worlds: np.ndarray) -> None:
+        self.arena.keep(worlds)
+        self._limit = self._limit[worlds]
+        self._terminated, self._truncated = self._terminated[worlds], self._truncated[worlds]
+
+    def score(self) -> Score:
+        won = self.arena.won()
+        return Score(won, np.zeros(len(won)))

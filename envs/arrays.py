@@ -1,0 +1,48 @@
+"""Arrays at the door of a kernel. Kernels trust their shapes, so nothing else may reach them."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NoReturn
+
+import numpy as np
+
+from selfplay.envs.base import Spec
+
+
+@functools.lru_cache(maxsize=2048, typed=True)
+def constant(value: float, shape: tuple[int, ...], kind: type | None = None) -> np.ndarray:
+    """A read-only array that takes no memory, which many steps can share."""
+    return np.broadcast_to(np.array(value, kind), shape)
+
+
+def own_copy(array: np.ndarray, shape: tuple[int, ...], kind: type = np.float64) -> np.ndarray:
+    """A field of some tasks, which must have this shape."""
+    if array.shape != shape:
+        raise ValueError(f"these tasks are for another world: got {array.shape}, expected {shape}")
+    return np.array(array, kind, order="C")
+
+
+def as_actions(spec: Spec, worlds: int, actions: Any) -> np.ndarray:
+    """Actions in the one type that the kernels are compiled for, clipped if continuous."""
+    actions = np.asarray(actions)
+    if spec.bounds is None:
+        if actions.shape != (worlds, spec.agents) or actions.dtype.kind not in "iu":
+            refuse_actions(spec, worlds, actions)
+        return np.ascontiguousarray(actions, np.int64)
+    if actions.shape != (worlds, spec.agents, spec.actions) or actions.dtype.kind not in "iuf":
+        refuse_actions(spec, worlds, actions)
+    return np.ascontiguousarray(actions.clip(*spec.bounds), np.float64)
+
+
+def refuse_actions(spec: Spec, worlds: int, actions: np.ndarray) -> NoReturn:
+    if worlds == 0:
+        raise ValueError("reset the world before stepping it")
+    if spec.bounds is None:
+        wanted = f"whole numbers from 0 to {spec.actions - 1} of shape {(worlds, spec.agents)}"
+    else:
+        wanted = f"finite numbers of shape {(worlds, spec.agents, spec.actions)}"
+    got = f"{actions.dtype} of shape {actions.shape}"
+    if actions.size and actions.dtype.kind in "iuf":
+        got += f", from {actions.min()} to {actions.max()}"
+    raise ValueError(f"actions must be {wanted}, got {got}")

@@ -1,0 +1,97 @@
+"""The ground of `landmarks` and `rooms`: a fenced square with no collisions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from selfplay.envs import fields
+from selfplay.envs.arena import Sizes
+from selfplay.envs.arrays import as_actions, constant, own_copy, refuse_actions
+from selfplay.envs.base import Scenery, Spec, Step
+from selfplay.envs.mpe.kernels import DOOR, EDGE, MATE, REACH, VELOCITY, step_field
+
+
+def at_rest(positions: np.ndarray) -> np.ndarray:
+    """A snapshot of agents that stand still at these positions."""
+    snapshot = np.zeros((*positions.shape[:-1], 4))
+    snapshot[..., :2] = positions
+    return snapshot
+
+
+def discs(snapshot: np.ndarray, radius: float) -> np.ndarray:
+    pieces = snapshot.copy()
+    pieces[..., 2:] = radius, 1
+    return pieces
+
+
+class Field:
+    """An agent sees its velocity, and its teammates' offsets and velocities, nearest first."""
+
+    cannot_restore = ""
+
+    def __init__(self, agents: int = 3, continuous: bool = False, *, walled: bool = False) -> None:
+        self.spec = Spec(
+            agents=agents,
+            obs_size=VELOCITY + MATE * (agents - 1),
+            actions=2 if continuous else 5,
+            bounds=(-1.0, 1.0) if continuous else None,
+            limit=70 if walled or agents > 4 else 50,
+        )
+        self.scenery = Scenery((-EDGE, -EDGE, EDGE, EDGE), ((0.0, -EDGE, 0.0, DOOR),) * walled)
+        self.sizes = Sizes(landmarks=agents, reach=REACH, zone_radius=0.3, zone_margin=0.05)
+        self._walled, self._body = walled, np.empty((0, agents, 4))
+
+    def places(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.uniform(-1, 1, (count, 2))
+
+    def reachable(self, points: np.ndarray) -> np.ndarray:
+        inside: np.ndarray = np.abs(points).max(-1) <= EDGE
+        return inside
+
+    def starts(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return at_rest(rng.uniform(-1, 1, (count, self.spec.agents, 2)))
+
+    def described_start(self, description: dict[str, Any]) -> np.ndarray:
+        return at_rest(fields.points(description, "starts", [self.spec.agents], self.reachable))[None]
+
+    def load(self, snapshot: np.ndarray) -> Step:
+        self._body = own_copy(snapshot, (len(snapshot), self.spec.agents, 4))
+        return self._step(np.zeros(snapshot.shape[:2], np.int64), np.ones(len(snapshot), bool))
+
+    def advance(self, actions: np.ndarray, held: np.ndarray) -> Step:
+        return self._step(as_actions(self.spec, len(self._body), actions), held)
+
+    def won(self) -> np.ndarray:
+        return np.zeros(len(self._body), bool)
+
+    def keep(self, worlds: np.ndarray) -> None:
+        self._body = self._body.take(worlds, 0)
+
+    def snapshot(self) -> np.ndarray:
+        return self._body.copy()
+
+    def positions(self, snapshot: np.ndarray) -> np.ndarray:
+        return snapshot[..., :2]
+
+    def pieces(self, snapshot: np.ndarray) -> np.ndarray:
+        return discs(snapshot, 0.05)
+
+    def close(self) -> None:
+        pass
+
+    def _step(self, actions: np.ndarray, held: np.ndarray) -> Step:
+        count, agents, _ = self._body.shape
+        obs, never = np.empty((count, agents, self.spec.obs_size), np.float32), constant(False, (count,))
+        if not step_field(self._body, actions, held, self._walled, obs):
+            refuse_actions(self.spec, count, actions)
+        return Step(
+            obs,
+            reward=np.zeros((count, agents), np.float32),
+            terminated=never,
+            truncated=never,
+            available=constant(True, (count, agents, self.spec.actions)),
+            alive=constant(True, (count, agents)),
+            state=constant(0, (count, 0), np.float32),
+        )

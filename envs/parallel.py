@@ -1,0 +1,101 @@
+"""Any of our worlds as a PettingZoo parallel env."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import ParallelEnv
+
+from selfplay import envs
+from selfplay.envs.base import Step, World
+from selfplay.envs.foreign import SeatedGame
+from selfplay.envs.seating import own_spaces
+
+Infos = dict[str, dict[str, Any]]
+
+
+def parallel_env(
+    env: str = "landmarks", render_mode: str | None = None, seed: int | None = None, **options: Any
+) -> ParallelEnv:
+    """One world with agents agent_0, agent_1, ... The options are those of `envs.make`."""
+    world = envs.make(env, **options)
+    if isinstance(world, SeatedGame):  # it is a PettingZoo env already
+        return world.make_env(**({"render_mode": render_mode} if render_mode else {}))
+    return OneWorld(world, env, render_mode, seed)
+
+
+class OneWorld(ParallelEnv):  # type: ignore[misc]
+    """An agent that dies stays listed until the episode ends, since it shares the team's reward."""
+
+    def __init__(self, world: World, name: str, render_mode: str | None, seed: int | None) -> None:
+        if render_mode not in (None, "rgb_array"):
+            raise ValueError(f"render_mode must be 'rgb_array' or None, got {render_mode!r}")
+        self.metadata = {"name": name, "render_modes": ["rgb_array"], "render_fps": 10}
+        self.render_mode = render_mode
+        self._world, self._rng = world, np.random.default_rng(seed)
+        spec = self._world.spec
+        self.observation_spaces, self.action_spaces = own_spaces(spec)
+        self.possible_agents = list(self.action_spaces)
+        self.agents: list[str] = []
+        size = spec.state_size or spec.agents * spec.obs_size
+        self.state_space = spaces.Box(-np.inf, np.inf, (size,), np.float32)
+
+    def observation_space(self, agent: str) -> spaces.Space[Any]:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Space[Any]:
+        return self.action_spaces[agent]
+
+    def reset(
+        self, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[dict[str, np.ndarray], Infos]:
+        """Start a target task, or the one described by `options["task"]`."""
+        if seed is not None:
+            self._rng = np.random.default_rng(seed)
+        task = (options or {}).get("task")
+        self._task = self._world.sample(1, self._rng) if task is None else self._world.task(task)
+        self.agents = list(self.possible_agents)
+        return self._seen(self._world.reset(self._task))
+
+    def step(self, actions: dict[str, Any]) -> tuple[dict[str, Any], ...]:
+        names = self.agents
+        if not names:
+            raise ValueError("no episode is running: call reset")
+        try:
+            joint = np.array([[actions[name] for name in names]])
+        except KeyError as error:
+            raise ValueError(f"no action for {error}") from None
+        step = self._world.step(joint)
+        obs, infos = self._seen(step)
+        terminated, truncated = bool(step.terminated[0]), bool(step.truncated[0])
+        if terminated or truncated:
+            self.agents = []
+            for info in infos.values():
+                info["is_success"] = bool(self._world.score().solved[0])
+        rewards = dict(zip(names, step.reward[0].tolist(), strict=True))
+        return obs, rewards, dict.fromkeys(names, terminated), dict.fromkeys(names, truncated), infos
+
+    def state(self) -> np.ndarray:
+        return (self._step.state if self._world.spec.state_size else self._step.obs).flatten()
+
+    def render(self) -> np.ndarray | None:
+        if self.render_mode is None:
+            return None
+        from selfplay.envs.drawing import draw
+
+        lit = self._world.score().activated[0] == 1
+        return np.array(draw(self._world, self._world.snapshot()[0], self._task, lit=lit))
+
+    def close(self) -> None:
+        self._world.close()
+
+    def _seen(self, step: Step) -> tuple[dict[str, np.ndarray], Infos]:
+        self._step, names = step, self.possible_agents
+        infos: Infos = {name: {} for name in names}
+        # A world that never masks an action shares one constant array among its steps.
+        if self._world.spec.bounds is None and any(step.available.strides):
+            for name, mask in zip(names, step.available[0].astype(np.int8), strict=True):
+                infos[name]["action_mask"] = mask
+        return dict(zip(names, step.obs[0], strict=True)), infos

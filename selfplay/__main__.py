@@ -1,0 +1,28 @@
+"""`selfplay VERB ...` is `python -m selfplay.VERB ...`."""
+
+import importlib
+import sys
+
+from selfplay import cli
+from selfplay.schema import unknown
+
+VERBS = ("run", "evaluate", "render", "report", "export", "sweep")
+
+
+def dispatch(argv: list[str]) -> None:
+    verb, *flags = argv or ["--help"]
+    if verb in ("-h", "--help"):
+        print(f"usage: selfplay {{{','.join(VERBS)}}} ...\nEach verb has its own --help.")
+    elif verb in VERBS:
+        sys.path.insert(0, "")  # as `python -m` does, so that users' own modules are found
+        importlib.import_module(f"selfplay.{verb}").main(flags)
+    else:
+        raise unknown("verb", verb, VERBS)
+
+
+def main() -> None:
+    cli.run(dispatch)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+"""A run as tidy pandas frames."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import io
+import os
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from selfplay.config import Config
+from selfplay.curricula import SOURCES
+from selfplay.errors import UserError
+from selfplay.storage import bundles
+from selfplay.storage.folder import RunFolder
+from selfplay.storage.logs import HEADERS
+
+
+def load_run(path: str | os.PathLike[str]) -> Run:
+    """Open a run, finished or still going. Each frame is read when it is first used."""
+    return Run(RunFolder(path))
+
+
+class Run:
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder, self.path = folder, folder.path
+        self.config: Config = folder.config()
+        self.summary = folder.summary()
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r}, {self.summary})"
+
+    @functools.cached_property
+    def evaluations(self) -> pd.DataFrame:
+        """step, seconds, learner, learner_steps, success, return."""
+        frame = self._table("evaluations.csv")
+        # A run that is still going may have written only some learners of its last evaluation.
+        return frame[frame.groupby("step")["learner"].transform("size") == self.config.learners]
+
+    @functools.cached_property
+    def metrics(self) -> pd.DataFrame:
+        """step, name, value: every scalar that TensorBoard shows."""
+        return self._table("metrics.csv")
+
+    @functools.cached_property
+    def stages(self) -> list[dict[str, Any]]:
+        """The `step`, `policies` and task `sample` of each stored stage, oldest first."""
+        stages = []
+        for path in self._folder.stages():
+            with contextlib.suppress(FileNotFoundError):  # a live run thins its stages out
+                stages.append(bundles.read(path, tensors=False))
+        return stages
+
+    @functools.cached_property
+    def tasks(self) -> pd.DataFrame:
+        """A row for each learner's attempt at each stored task."""
+        frames = []
+        for step, sample in self._samples():
+            learners, count = sample["solved"].shape
+            by_task = {"task": np.arange(count), "source": np.array(SOURCES)[sample["source"]]}
+            by_task |= dict(zip(("zone_x", "zone_y", "zone_radius"), sample["zone"].T, strict=True))
+            by_task |= {"landmarks": sample["landmark_mask"].sum(1), "limit": sample["limit"]}
+            hers = sample.get("alice_time", np.zeros(count)) > 0
+            for name in ("alice_time", "set_time"):
+                by_task[name] = np.where(hers, sample.get(name, 0), np.nan)
+            columns = {"step": step, "learner": np.arange(learners).repeat(count)}
+            columns |= {name: np.tile(values, learners) for name, values in by_task.items()}
+            columns |= {name: sample[name].ravel() for name in ("solved", "activated", "time")}
+            frames.append(pd.DataFrame(columns | {"return": sample["reward"].ravel()}))
+        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+
+    @functools.cached_property
+    def landmarks(self) -> pd.DataFrame:
+        """step, task, source, x, y: a row for each landmark of each stored task."""
+        frames = [pd.DataFrame(columns=["step", "task", "source", "x", "y"])]
+        for step, sample in self._samples():
+            task, slot = sample["landmark_mask"].nonzero()
+            (x, y), source = sample["landmarks"][task, slot].T, np.array(SOURCES)[sample["source"][task]]
+            frames.append(pd.DataFrame({"step": step, "task": task, "source": source, "x": x, "y": y}))
+        return pd.concat(frames[1:] or frames, ignore_index=True)
+
+    def _samples(self) -> list[tuple[int, dict[str, np.ndarray]]]:
+        return [(stage["step"], stage["sample"]) for stage in self.stages if stage["sample"]]
+
+    def _table(self, name: str) -> pd.DataFrame:
+        path, header = self.path / name, HEADERS[name]
+        text = path.read_text("utf-8-sig", "replace") if path.exists() else header
+        if not self.summary.get("finished"):
+            text = text.rpartition("\n")[0] or header  # the last line may be half written
+        try:
+            frame = pd.read_csv(io.StringIO(text), usecols=header.split(","), float_precision="round_trip")
+            return frame.astype({column: float for column in ("value", "success") if column in frame})
+        except ValueError as error:
+            raise UserError(f"{path} is not as the run wrote it: {error}") from None

@@ -1,0 +1,92 @@
+"""From a config to the things that a run needs, refusing what cannot work before any work."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+
+import numpy as np
+import psutil
+import torch
+
+from selfplay import agents, envs
+from selfplay.agents.base import Learner
+from selfplay.agents.settings import ReplaySettings
+from selfplay.config import Config
+from selfplay.crew import Crew
+from selfplay.envs.base import Spec, World
+from selfplay.envs.landmarks import LandmarkWorld
+from selfplay.envs.tasks import Tasks
+from selfplay.errors import UserError, blamed_on_user
+from selfplay.streams import Stream, generator
+
+
+def make_world(config: Config) -> World:
+    options = {"latch": config.latch, "clock": config.time_penalty}
+    with blamed_on_user():
+        return envs.make(config.env, 1, 0, config.agents, config.continuous, **options)
+
+
+def make_learner(config: Config, spec: Spec, learner: int) -> Learner:
+    algo, rng = config.algos[learner], generator(config.seed, Stream.WEIGHTS, 1 + learner)
+    with blamed_on_user():
+        return agents.make(algo, spec, config.settings_of(algo), rng)
+
+
+def make_crew(config: Config, world: World) -> Crew:
+    if config.workers or config.ray_address:
+        from selfplay.cluster import RayCrew
+
+        return RayCrew(world, config)
+    return Crew(world, config.device, config.threads or cores())
+
+
+def held_out(world: World, task_set: str, count: int) -> Tasks:
+    """The same target tasks for every run, whatever its seed."""
+    return world.sample(count, generator(0, Stream[task_set.upper()]))
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def resolved(config: Config, world: World) -> Config:
+    """The config with every default that depends on the world filled in."""
+    if config.device == "cuda" and not torch.cuda.is_available():
+        raise UserError("--device cuda needs a GPU, and PyTorch finds none; use --device cpu")
+    landmarks = isinstance(world, LandmarkWorld)
+    config = dataclasses.replace(
+        config,
+        agents=world.spec.agents,
+        continuous=world.spec.bounds is not None,
+        curriculum=config.curriculum or ("selfplay" if landmarks else "none"),
+        teacher_reward=config.teacher_reward or ("grounded" if landmarks else "learnability"),
+        eval_every=config.eval_every or 100_000 * config.learners,
+        eval_tasks=config.eval_tasks or min(1000, 32 * world.spec.shard),
+    )
+    needed, free = memory_needed(config, world), psutil.virtual_memory().available
+    if needed > free:
+        raise UserError(
+            f"this run needs about {needed / 1e9:,.1f} GB of memory and {free / 1e9:.1f} GB is free; "
+            "lower --worlds, --agents, --learners, --eval-tasks, or a learner's sizes"
+        )
+    return config
+
+
+def memory_needed(config: Config, world: World) -> float:
+    """A rough count of bytes: the episodes held, the work on them, and the replay."""
+    spec, task = world.spec, vars(world.sample(1, np.random.default_rng(0)))
+    step = 4.0 * (spec.agents * (spec.obs_size + spec.actions + 4) + spec.state_size)
+    length = min(spec.limit, 500)  # a far limit is seldom reached
+    steps, working = config.worlds * (length + 1), min(config.learners, cores())
+    needed = 2.0 * (config.eval_tasks or 0) * sum(array.nbytes for array in task.values())
+    needed += 30.0 * (config.eval_tasks or 0) * config.learners * length * spec.agents
+    for algo in config.algos:
+        settings = config.settings_of(algo)
+        activations = 16.0 * spec.agents * settings.hidden
+        needed += steps * (step + (3 * step + activations) * working / config.learners)
+        needed += 200.0 * settings.hidden * (settings.hidden + spec.obs_size)
+        if isinstance(settings, ReplaySettings):
+            rows = settings.batch * (length if agents.algorithm(algo).section == "q" else 1)
+            needed += 2e6 * settings.replay_mb + rows * (step + 4 * activations)
+    return needed

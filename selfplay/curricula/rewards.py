@@ -1,0 +1,51 @@
+"""What pays Alice and the stop controller. `solved` and `time` are [K, B], for K learners."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from selfplay.envs.landmarks import LandmarkWorld
+from selfplay.envs.tasks import Tasks
+
+
+def time_gap(
+    solved: np.ndarray, time: np.ndarray, alice_time: np.ndarray, budget: np.ndarray, limit: int
+) -> np.ndarray:
+    """c·max(0, t_B − t_A), where a failure takes the whole budget (Sukhbaatar et al. 2018)."""
+    gap: np.ndarray = np.maximum(0, np.where(solved, time, budget).mean(0) - alice_time)
+    return gap / limit
+
+
+def favourite(solved: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """1 if the target learner solves the task, less 1 for each other learner that does."""
+    reward: np.ndarray = 2.0 * solved[target, np.arange(len(target))] - solved.sum(0)
+    return reward
+
+
+def learnability(solved: np.ndarray) -> np.ndarray:
+    """An unbiased estimate of p(1 − p) from K ≥ 2 attempts."""
+    attempts, successes = len(solved), solved.sum(0)
+    estimate: np.ndarray = successes * (attempts - successes) / (attempts * (attempts - 1))
+    return estimate
+
+
+def failure(solved: np.ndarray) -> np.ndarray:
+    share: np.ndarray = 1 - solved.mean(0)
+    return share
+
+
+def legs(world: LandmarkWorld, tasks: Tasks) -> np.ndarray:
+    """From each agent's start to the landmark of its number: [legs, 4], as x, y, x, y."""
+    starts = world.arena.positions(tasks.snapshot)
+    return np.concatenate([starts, tasks.landmarks], -1)[tasks.landmark_mask]
+
+
+def votes(offered: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Each wanted leg votes for the nearest offered one. Scaled to a mean of 1.
+
+    A leg that stands alone in a region that targets need collects all that region's votes, so
+    this pays for covering the target distribution, and never for repeating oneself.
+    """
+    nearest = KDTree(offered).query(wanted)[1]
+    return np.bincount(nearest, minlength=len(offered)) * (len(offered) / len(wanted))

@@ -1,0 +1,145 @@
+"""One iteration of learning: propose tasks, play them, record the outcomes, update."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from selfplay import curricula
+from selfplay.agents.base import Learner
+from selfplay.agents.episodes import Episodes
+from selfplay.assembly import held_out, make_learner
+from selfplay.config import Config
+from selfplay.crew import Crew, Lesson, on
+from selfplay.curricula import SOURCES
+from selfplay.curricula.base import Classroom, Proposal
+from selfplay.curricula.plain import Targets, TimePenalty
+from selfplay.errors import UserError, blamed_on_user
+from selfplay.rollout import Match, Outcomes, Played
+from selfplay.streams import Stream, generator
+
+SAMPLE = 128  # tasks stored with each stage
+
+
+@dataclasses.dataclass
+class Counts:
+    learner_steps: list[int]
+    steps: int = 0  # of every world, whoever took them
+    iteration: int = 0
+
+
+class Loop:
+    """All that learning depends on. It reads and writes no file."""
+
+    def __init__(self, config: Config, crew: Crew) -> None:
+        self.config, self.crew, world = config, crew, crew.world
+        builds = (functools.partial(make_learner, config, world.spec, k) for k in range(config.learners))
+        self.learners = [crew.host(build) for build in builds]
+        with on(config.device), blamed_on_user():
+            self.curriculum = curricula.make(config, world, generator(config.seed, Stream.WEIGHTS))
+        self.counts = Counts([0] * config.learners)
+        self.sample: dict[str, np.ndarray] = {}  # of the latest tasks, with their outcomes
+        self._held_out = held_out(world, config.eval_set, config.eval_tasks or 1)
+
+    @property
+    def everyone(self) -> dict[str, Learner]:
+        learners = {f"learner{k}": learner for k, learner in enumerate(self.learners)}
+        return learners | self.curriculum.teachers
+
+    def iterate(self) -> dict[str, float]:
+        """Returns this iteration's scalars."""
+        config, counts, clock = self.config, self.counts, [time.perf_counter()]
+        streams = (Stream.CURRICULUM, Stream.PLAY, Stream.UPDATE)
+        planning, playing, updating = (generator(config.seed, s, counts.iteration) for s in streams)
+
+        def play(matches: Sequence[Match]) -> list[Played]:
+            results = self.crew.play(matches, playing)
+            counts.steps += sum(result.episodes.steps for result in results)
+            return results
+
+        room = Classroom(counts.steps, [learner.policy for learner in self.learners], play, planning)
+        closing = config.target_after is not None and counts.steps >= config.target_after
+        curriculum = Targets(config, self.crew.world, planning) if closing else self.curriculum
+        proposal = curriculum.propose(config.worlds, room)
+        clock.append(time.perf_counter())
+
+        wrap = TimePenalty if config.time_penalty else proposal.wrap
+        attempts = play([Match(policy, proposal.tasks, wrap) for policy in room.policies])
+        outcomes = Outcomes.join([attempt.outcomes for attempt in attempts])
+        clock.append(time.perf_counter())
+
+        feedback = curriculum.record(proposal, outcomes, room)
+        material: dict[str, tuple[Episodes, Episodes | None]] = {}
+        for k, attempt in enumerate(attempts):
+            counts.learner_steps[k] += attempt.episodes.steps
+            if not feedback.learners_rest:
+                material[f"learner{k}"] = attempt.episodes, proposal.for_failures(outcomes.solved[k])
+        material |= {name: (episodes, None) for name, episodes in feedback.lessons.items()}
+        clock.append(time.perf_counter())
+
+        scalars = self._described(proposal, outcomes) | feedback.scalars
+        scalars |= self._update(material, updating)
+        clock.append(time.perf_counter())
+        counts.iteration += 1
+        for stage, seconds in zip(("propose", "play", "record", "update"), np.diff(clock), strict=True):
+            scalars[f"speed/{stage}_seconds"] = float(seconds)
+        return scalars
+
+    def evaluate(self) -> Outcomes:
+        """Every learner, greedily, on the held-out tasks."""
+        matches = [Match(each.policy, self._held_out, record="outcomes") for each in self.learners]
+        return Outcomes.join([played.outcomes for played in self.crew.play(matches, None)])
+
+    def _update(
+        self, material: dict[str, tuple[Episodes, Episodes | None]], rng: np.random.Generator
+    ) -> dict[str, float]:
+        everyone = self.everyone
+        streams = dict(zip(everyone, rng.spawn(len(everyone)), strict=True))
+        lessons = [Lesson(everyone[name], *given, streams[name]) for name, given in material.items()]
+        scalars = {}
+        for name, losses in zip(material, self.crew.update(lessons), strict=True):
+            weights = everyone[name].policy.parameters()
+            if not math.isfinite(sum(losses.values()) + sum(w.detach().sum() for w in weights)):
+                raise UserError(
+                    f"{name} became NaN or infinite at step {self.counts.steps:,}, so the run stops "
+                    "and keeps its last good checkpoint; a lower learning rate may help"
+                )
+            scalars |= {f"{name}/{loss}": float(value) for loss, value in losses.items()}
+        return scalars
+
+    def _described(self, proposal: Proposal, outcomes: Outcomes) -> dict[str, float]:
+        """Keep an even sample of the tasks, and sum them up."""
+        count = len(proposal.tasks)
+        kept = np.linspace(0, count - 1, min(count, SAMPLE)).round().astype(int)
+        by_task = vars(proposal.tasks) | {"source": proposal.source} | proposal.notes
+        self.sample = {name: array[kept] for name, array in by_task.items()}
+        self.sample |= {name: array[:, kept] for name, array in vars(outcomes).items()}
+        scalars = {"tasks/zone_radius": proposal.tasks.zone[:, 2].mean()}
+        for number, source in enumerate(SOURCES):
+            theirs = proposal.source == number
+            scalars[f"share/{source}"] = theirs.mean()
+            if theirs.any():
+                scalars[f"tasks/solved_{source}"] = outcomes.solved[:, theirs].mean()
+        for k, solved in enumerate(outcomes.solved):
+            scalars[f"learner{k}/training_success"] = solved.mean()
+        return {name: float(value) for name, value in scalars.items()}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "counts": dataclasses.asdict(self.counts),
+            "learners": {name: learner.state_dict() for name, learner in self.everyone.items()},
+            "curriculum": self.curriculum.state_dict(),
+            "sample": self.sample,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.counts, self.sample = Counts(**state["counts"]), state["sample"]
+        self.curriculum.load_state_dict(state["curriculum"])
+        for name, learner in self.everyone.items():
+            learner.load_state_dict(state["learners"][name])

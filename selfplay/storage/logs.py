@@ -1,0 +1,86 @@
+"""Scalars as CSV and as TensorBoard events, which a resumed run takes up with no doubled rows."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from PIL import Image
+from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.proto.summary_pb2 import Summary
+from tensorboardX.record_writer import RecordWriter
+
+from selfplay.errors import UserError
+from selfplay.storage.bundles import write_atomically
+
+HEADERS = {
+    "evaluations.csv": "step,seconds,learner,learner_steps,success,return",
+    "metrics.csv": "step,name,value",
+}
+EVENTS = "events.out.tfevents."
+
+
+class Logs:
+    """Writes at once, with no thread or queue, so that a checkpoint knows what has been logged."""
+
+    def __init__(self, folder: Path, step: int, event_sizes: dict[str, int]) -> None:
+        """Keep the rows up to `step`, and the events up to the given `sizes`."""
+        self._folder = folder
+        for name in HEADERS:
+            self._cut(folder / name, step)
+        for path in folder.glob(f"{EVENTS}*"):
+            if path.name not in event_sizes:
+                path.unlink()
+            elif path.stat().st_size > event_sizes[path.name]:
+                os.truncate(path, event_sizes[path.name])
+        self._events_path = folder / f"{EVENTS}{int(time.time())}.{time.time_ns()}"
+        self._events = RecordWriter(str(self._events_path.absolute()))
+        self._event(file_version="brain.Event:2")
+        # This tells an open TensorBoard to forget the steps that will be played again.
+        self._event(step=step + 1, session_log=SessionLog(status=SessionLog.START))
+
+    def scalars(self, step: int, scalars: dict[str, float]) -> None:
+        self.rows("metrics.csv", ((step, name, f"{value:.6g}") for name, value in scalars.items()))
+        values = [Summary.Value(tag=name, simple_value=value) for name, value in scalars.items()]
+        self._event(step=step, summary=Summary(value=values))
+
+    def picture(self, step: int, name: str, picture: Image.Image) -> None:
+        png = io.BytesIO()
+        picture.save(png, "png")
+        width, height = picture.size
+        image = Summary.Image(height=height, width=width, encoded_image_string=png.getvalue())
+        self._event(step=step, summary=Summary(value=[Summary.Value(tag=name, image=image)]))
+
+    def rows(self, name: str, rows: Iterable[tuple[object, ...]]) -> None:
+        with (self._folder / name).open("a", newline="") as file:
+            file.write("".join(",".join(map(str, row)) + "\n" for row in rows))
+
+    def sizes(self) -> dict[str, int]:
+        """Of the event files, once everything logged so far is on the disk."""
+        for path in (self._events_path, *(self._folder / name for name in HEADERS)):
+            with path.open("ab") as file:
+                os.fsync(file.fileno())
+        return {path.name: path.stat().st_size for path in self._folder.glob(f"{EVENTS}*")}
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):  # a failed write has been reported already
+            self._events.close()
+
+    def _event(self, **fields: object) -> None:
+        self._events.write(Event(wall_time=time.time(), **fields).SerializeToString())
+        self._events.flush()
+
+    @staticmethod
+    def _cut(path: Path, step: int) -> None:
+        header = HEADERS[path.name]
+        text = path.read_text("utf-8-sig", "replace") if path.exists() else header
+        first, *lines = text.splitlines() or [header]
+        if first != header:
+            raise UserError(f"{path} no longer starts with {header}; restore it or move it away")
+        whole = (line for line in lines if line.count(",") == header.count(","))
+        kept = [line for line in whole if (at := line.split(",")[0]).isdigit() and int(at) <= step]
+        write_atomically(path, "\n".join([header, *kept, ""]).encode())
