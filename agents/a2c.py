@@ -26,8 +26,12 @@ class A2C(Saved):
         own = actor_critic.experience(self.policy, self.critic, episodes)
         shown = actor_critic.lessons(self.policy, episodes, demonstrations, settings.cloning)
         for batch, lesson in actor_critic.minibatches(own, shown, settings.minibatches, rng):
-            policy_loss, entropy = actor_critic.policy_gradient(self.policy, batch, lesson, settings)
+            policy_loss, entropy = actor_critic.policy_gradient(
+                self.policy, batch, lesson, settings
+            )
             value_loss = self.critic.loss(batch)
             self.optimiser.descend(policy_loss + 0.5 * value_loss)
-            reports.append({"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy})
+            reports.append(
+                {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+            )
         return averaged(reports)

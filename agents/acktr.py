@@ -32,11 +32,15 @@ class ACKTR(Saved):
         self.policy_steps.measure(lambda: self.policy.judge(own)[0] * own["acting"])
         self.critic_steps.measure(lambda: self._value_likelihood(own, rng))
         for batch, lesson in actor_critic.minibatches(own, shown, settings.minibatches, rng):
-            policy_loss, entropy = actor_critic.policy_gradient(self.policy, batch, lesson, settings)
+            policy_loss, entropy = actor_critic.policy_gradient(
+                self.policy, batch, lesson, settings
+            )
             value_loss = self.critic.loss(batch)
             self.policy_steps.descend(policy_loss)
             self.critic_steps.descend(0.5 * value_loss)
-            reports.append({"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy})
+            reports.append(
+                {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+            )
         return averaged(reports)
 
     def _value_likelihood(self, rows: Rows, rng: np.random.Generator) -> Tensor:

@@ -27,7 +27,9 @@ class Actor(TorchPolicy):
     def __init__(self, spaces: Spaces, hidden: int, recurrent: bool, rng: np.random.Generator):
         super().__init__(spaces.agents, hidden * recurrent)
         self.prepare, self.distribution = NearestFirst(spaces), distribution_for(spaces)
-        self.trunk = Trunk((spaces.obs_size, hidden, self.distribution.outputs), recurrent, 0.01, rng)
+        self.trunk = Trunk(
+            (spaces.obs_size, hidden, self.distribution.outputs), recurrent, 0.01, rng
+        )
         if spaces.action_prior is not None:
             self.trunk.head.bias.data = torch.tensor(spaces.action_prior).log()
 
@@ -126,7 +128,9 @@ def experience(actor: Actor, critic: Critic, episodes: Episodes) -> Rows:
     """The actor's choices, each with its advantage and the critic's target."""
     rows = actor.rows(episodes)
     advantage, target = critic.appraise(rows, rows["reward"])
-    return actor.choices(rows.but(advantage=advantage, target=target), "advantage", "target", "state")
+    return actor.choices(
+        rows.but(advantage=advantage, target=target), "advantage", "target", "state"
+    )
 
 
 def lessons(actor: Actor, own: Episodes, shown: Episodes | None, weight: float) -> Rows | None:
@@ -144,7 +148,9 @@ def minibatches(
     own: Rows, shown: Rows | None, count: int, rng: np.random.Generator
 ) -> Iterator[tuple[Rows, Rows | None]]:
     """One pass over the learner's own steps, each part beside a part of the demonstrations."""
-    pairs = itertools.zip_longest(own.shuffled(count, rng), shown.shuffled(count, rng) if shown else ())
+    pairs = itertools.zip_longest(
+        own.shuffled(count, rng), shown.shuffled(count, rng) if shown else ()
+    )
     return ((batch, lesson) for batch, lesson in pairs if batch)
 
 

@@ -56,13 +56,17 @@ class BiCNet(Saved):
         actor = AcrossAgents(spaces.obs_size, settings.hidden, spaces.actions, rng)
         self.policy = NoisyActors(spaces, settings, [actor])
         self.actor: Trained[nn.Module] = Trained(actor, settings)
-        self.critic: Trained[nn.Module] = Trained(TeamCritic(spaces, settings.hidden, rng), settings)
+        self.critic: Trained[nn.Module] = Trained(
+            TeamCritic(spaces, settings.hidden, rng), settings
+        )
         self.replay = Replay(settings, self.policy.prepare, whole=False)
 
     def update(
         self, episodes: Episodes, demonstrations: Episodes | None, rng: np.random.Generator
     ) -> dict[str, float]:
         updates = range(self.replay.add(episodes, demonstrations))
-        reports = [ddpg_step(self.actor, self.critic, self.policy, self.replay, rng) for _ in updates]
+        reports = [
+            ddpg_step(self.actor, self.critic, self.policy, self.replay, rng) for _ in updates
+        ]
         self.policy.perturb(episodes.obs[0], episodes.available[0], rng)
         return averaged(reports)

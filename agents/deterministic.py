@@ -82,7 +82,11 @@ class NoisyActors(TorchPolicy):
         if settings.noise == "ou" and spaces.bounds is None:
             raise ValueError("Ornstein-Uhlenbeck noise needs continuous actions")
         super().__init__(spaces.agents, 1 + spaces.actions)
-        self.settings, self.prepare, self.actors = settings, NearestFirst(spaces), nn.ModuleList(actors)
+        self.settings, self.prepare, self.actors = (
+            settings,
+            NearestFirst(spaces),
+            nn.ModuleList(actors),
+        )
         self.code = Squashed(*spaces.bounds) if spaces.bounds else OneHot(spaces.actions)
         self.perturbed = copy.deepcopy(self.actors) if settings.noise == "parameter" else None
         self.register_buffer("weight_noise", torch.tensor(0.05))
@@ -144,7 +148,9 @@ def ddpg_step(
     losses = -critic.online(obs, code.relaxed(outputs, rows["available"], rng), taken)
     losses = losses + settings.output_penalty * outputs.square().mean(-1)
     if replay.demonstrated:
-        losses = losses + settings.cloning * rows["shown"][:, None] * code.cloning_loss(outputs, rows)
+        losses = losses + settings.cloning * rows["shown"][:, None] * code.cloning_loss(
+            outputs, rows
+        )
     policy_loss = weighted_mean(losses, weight * rows["alive"])
     actor.descend(policy_loss)
     return {"policy_loss": policy_loss, "value_loss": value_loss, "value": returns.mean()}

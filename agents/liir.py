@@ -35,7 +35,9 @@ def meta_objective(
     before = log_probs(weights)
     gain = weighted_mean(before * advantage, acting)
     slopes = torch.autograd.grad(gain, list(weights.values()), create_graph=True)
-    stepped = {name: weights[name] + step * slope for name, slope in zip(weights, slopes, strict=True)}
+    stepped = {
+        name: weights[name] + step * slope for name, slope in zip(weights, slopes, strict=True)
+    }
     joint_ratio = ((log_probs(stepped) - before.detach()) * acting).sum(1, keepdim=True).exp()
     return weighted_mean(team_advantage * joint_ratio, acting)
 
@@ -76,10 +78,14 @@ class LIIR(Saved):
         own = self.policy.choices(rows, "advantage", "target", "team_target", "state")
         shown = actor_critic.lessons(self.policy, episodes, demonstrations, settings.cloning)
         for batch, lesson in actor_critic.minibatches(own, shown, settings.minibatches, rng):
-            policy_loss, entropy = actor_critic.policy_gradient(self.policy, batch, lesson, settings)
+            policy_loss, entropy = actor_critic.policy_gradient(
+                self.policy, batch, lesson, settings
+            )
             value_loss = self.critic.loss(batch) + self.team_critic.loss(batch, "team_target")
             self.optimiser.descend(policy_loss + 0.5 * value_loss)
-            reports.append({"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy})
+            reports.append(
+                {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+            )
         return averaged(reports) | {"intrinsic_reward": earned.mean().item()}
 
     def _improve_rewards(self, rows: Rows, advantage: Tensor, team_advantage: Tensor) -> None:

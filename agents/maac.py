@@ -27,7 +27,10 @@ class AttentionCritic(nn.Module):
         self.heads, self.actions = settings.heads, spaces.actions
         self.embed_view = linear(inputs, hidden, RELU, rng)
         self.embed_deed = linear(inputs + spaces.actions, hidden, RELU, rng)
-        self.query, self.key_value = linear(hidden, hidden, 1, rng), linear(hidden, 2 * hidden, 1, rng)
+        self.query, self.key_value = (
+            linear(hidden, hidden, 1, rng),
+            linear(hidden, 2 * hidden, 1, rng),
+        )
         self.judge = mlp([2 * hidden, hidden, spaces.actions], 0.1, rng)
 
     def forward(self, obs: Tensor, actions: Tensor) -> Tensor:
@@ -54,7 +57,9 @@ class MAAC(Saved):
     def update(
         self, episodes: Episodes, demonstrations: Episodes | None, rng: np.random.Generator
     ) -> dict[str, float]:
-        return averaged([self._descend(rng) for _ in range(self.replay.add(episodes, demonstrations))])
+        return averaged(
+            [self._descend(rng) for _ in range(self.replay.add(episodes, demonstrations))]
+        )
 
     def _descend(self, rng: np.random.Generator) -> dict[str, Tensor]:
         settings, alpha = self.settings, self.settings.entropy
@@ -66,8 +71,12 @@ class MAAC(Saved):
             return log_probs, (log_probs + gumbel(log_probs.shape, rng)).argmax(-1)
 
         with torch.no_grad():
-            log_probs, following = choose(self.actor.target(rows["next_obs"]), rows["next_available"])
-            ahead = chosen(self.critic.target(rows["next_obs"], following) - alpha * log_probs, following)
+            log_probs, following = choose(
+                self.actor.target(rows["next_obs"]), rows["next_available"]
+            )
+            ahead = chosen(
+                self.critic.target(rows["next_obs"], following) - alpha * log_probs, following
+            )
             returns = rows["reward"] + settings.gamma * ~rows["ends"][:, None] * ahead
         error = chosen(self.critic.online(obs, rows["actions"]), rows["actions"]) - returns
         value_loss = weighted_mean(error.square(), weight)
@@ -83,7 +92,9 @@ class MAAC(Saved):
         # The critic values all of an agent's actions, so the mean over them needs no sampling.
         losses = (probs * (alpha * log_probs - counterfactual)).sum(-1)
         losses = losses + settings.output_penalty * outputs.square().mean(-1)
-        losses = losses - settings.cloning * rows["shown"][:, None] * chosen(log_probs, rows["actions"])
+        losses = losses - settings.cloning * rows["shown"][:, None] * chosen(
+            log_probs, rows["actions"]
+        )
         acting = weight * rows["alive"]
         policy_loss = weighted_mean(losses, acting)
         self.actor.descend(policy_loss)

@@ -49,7 +49,9 @@ class MADDPG(Saved):
         sizes = spaces.obs_size, settings.hidden, spaces.actions
         actors = [Trunk(sizes, False, 0.01, rng) for _ in range(settings.ensemble)]
         self.policy = NoisyActors(spaces, settings, actors)
-        self.critic: Trained[nn.Module] = Trained(CentralCritic(spaces, settings.hidden, rng), settings)
+        self.critic: Trained[nn.Module] = Trained(
+            CentralCritic(spaces, settings.hidden, rng), settings
+        )
         self.members = [Member(actor, self.policy.prepare, settings) for actor in actors]
 
     def update(
@@ -59,7 +61,9 @@ class MADDPG(Saved):
         for number, member in enumerate(self.members, 1):
             own = episodes.select(episodes.memory[:, 0, 0] == number)
             for _ in range(member.replay.add(own, demonstrations)):
-                reports.append(ddpg_step(member.actor, self.critic, self.policy, member.replay, rng))
+                reports.append(
+                    ddpg_step(member.actor, self.critic, self.policy, member.replay, rng)
+                )
         self.policy.perturb(episodes.obs[0], episodes.available[0], rng)
         return averaged(reports)
 

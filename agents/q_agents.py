@@ -129,6 +129,8 @@ class Team(nn.Module):
 
 def margin_loss(values: Tensor, rows: Rows, margin: float) -> Tensor:
     """max_a [Q(a) + margin·(a ≠ a_E)] − Q(a_E) on demonstrated steps (Hester et al. 2018)."""
-    rivals = masked(values + margin * (1 - one_hot(rows["actions"], values.shape[-1])), rows["available"])
+    rivals = masked(
+        values + margin * (1 - one_hot(rows["actions"], values.shape[-1])), rows["available"]
+    )
     shortfall = rivals.amax(-1) - chosen(values, rows["actions"])
     return weighted_mean(shortfall * rows["shown"][:, None], rows["weight"][:, None])

@@ -21,7 +21,7 @@ Weight = Annotated[float, Within(0)]
 class Settings:
     hidden: Annotated[int, Within(1, 4096)] = 64
     """Units in each hidden layer."""
-    lr: Weight = 2e-3
+    lr: Weight = 3e-3
     """Learning rate."""
     gamma: Share = 0.99
     """Discount."""
@@ -33,7 +33,7 @@ class Settings:
 
 @dataclass(frozen=True, kw_only=True)
 class OnPolicySettings(Settings):
-    cloning: Weight = 2.5
+    cloning: Weight = 1.5
     """Weight of Alice's path, which is scaled by the square of the share of tasks that it is for."""
     gae_lambda: Share = 0.85
     """How far advantages look ahead."""
@@ -49,7 +49,7 @@ class OnPolicySettings(Settings):
 class PPOSettings(OnPolicySettings):
     recurrent: bool = False
     """Give the actor and the critic a GRU, trained over whole episodes."""
-    lr_halving: Count = 4_000_000
+    lr_halving: Count = 2_000_000
     """The learning rate is lr / (1 + n / this) after n steps of this learner."""
     epochs: Count = 2
     """Passes over each batch."""

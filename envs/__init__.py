@@ -49,7 +49,9 @@ def make(
     asked = {option: value for option, value in options.items() if value}
     for option in asked.keys() - known.keys():
         raise ValueError(f"env {env} has no option {option!r}")
-    world: World = build(int(worlds), seed, **scenario, **asked, **({"name": name} if colon else {}))
+    world: World = build(
+        int(worlds), seed, **scenario, **asked, **({"name": name} if colon else {})
+    )
     if agents not in (None, world.spec.agents):
         world.close()
         raise ValueError(f"env {env} always has {world.spec.agents} agents, not {agents}")

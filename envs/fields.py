@@ -60,7 +60,9 @@ def points(
     wanted = f"{'at most ' * (len(counts) > 1)}{max(counts)} pairs [x, y]"
     values = numbers(description, name, wanted, [(count, 2) for count in counts])
     if allowed is not None and (barred := values[~allowed(values)]).size:
-        raise ValueError(f"{name}: {barred[0].tolist()} is outside the ground that agents can reach")
+        raise ValueError(
+            f"{name}: {barred[0].tolist()} is outside the ground that agents can reach"
+        )
     return values
 
 

@@ -17,7 +17,15 @@ from selfplay.envs.base import Scenery, Spec, Step, World, WorldFault
 from selfplay.envs.landmarks import LandmarkWorld
 from selfplay.envs.seating import Seating
 
-PROTOCOL = ("positions", "get_state", "set_state", "random_position", "reach", "zone_radius", "max_cycles")
+PROTOCOL = (
+    "positions",
+    "get_state",
+    "set_state",
+    "random_position",
+    "reach",
+    "zone_radius",
+    "max_cycles",
+)
 SHARD = 16  # small, so that several workers can share a batch of slow envs
 
 
@@ -33,7 +41,9 @@ def world(
     # An env may have any one of these names for reasons of its own, but hardly these two.
     if {"positions", "set_state"} & set(arena.lacking):
         if latch or clock:
-            raise ValueError(f"latch and time_penalty need landmark tasks, but {arena.cannot_restore}")
+            raise ValueError(
+                f"latch and time_penalty need landmark tasks, but {arena.cannot_restore}"
+            )
         return SeatedGame(arena, worlds, seed)
     if arena.lacking:
         raise ValueError(f"{name} has part of the self-play protocol, but {arena.cannot_restore}")
@@ -59,7 +69,9 @@ class Envs:
         env = self._spare[0]
         with self._blamed("its spaces"):
             names = list(env.possible_agents)
-            seen, acted = ({n: get(n) for n in names} for get in (env.observation_space, env.action_space))
+            seen, acted = (
+                {n: get(n) for n in names} for get in (env.observation_space, env.action_space)
+            )
             self.seating, self._inner = Seating(seen, acted), env.unwrapped
         self.lacking = [part for part in PROTOCOL if not hasattr(self._inner, part)]
         self.cannot_restore = f"{name} lacks {', '.join(self.lacking)}" * bool(self.lacking)
@@ -98,7 +110,9 @@ class Envs:
         self._playing, self._seeds = self._spare[: len(snapshot)], snapshot[:, :1].copy()
         with self._blamed("reset"):
             pairs = zip(self._playing, snapshot, strict=True)
-            self._rows = [self._row(env, *self._start(env, start), {}, False) for env, start in pairs]
+            self._rows = [
+                self._row(env, *self._start(env, start), {}, False) for env, start in pairs
+            ]
         self._won = np.zeros(len(snapshot), bool)
         return self._stacked()
 
@@ -107,7 +121,9 @@ class Envs:
         with self._blamed("step"):
             for b in np.flatnonzero(~held):
                 env = self._playing[b]
-                obs, rewards, _, truncations, infos = env.step(self.seating.actions(actions[b], env.agents))
+                obs, rewards, _, truncations, infos = env.step(
+                    self.seating.actions(actions[b], env.agents)
+                )
                 self._rows[b] = self._row(env, obs, infos, rewards, any(truncations.values()))
                 self._won[b] = any(info.get("is_success") for info in infos.values())
         return self._stacked()
@@ -116,7 +132,10 @@ class Envs:
         return self._won.copy()
 
     def keep(self, worlds: np.ndarray) -> None:
-        self._playing, self._rows = [self._playing[b] for b in worlds], [self._rows[b] for b in worlds]
+        self._playing, self._rows = (
+            [self._playing[b] for b in worlds],
+            [self._rows[b] for b in worlds],
+        )
         self._seeds, self._won = self._seeds[worlds], self._won[worlds]
 
     def snapshot(self) -> np.ndarray:
@@ -144,10 +163,14 @@ class Envs:
                 raise ValueError(f"{what} is NaN or infinite")
         over = np.array(not env.agents)
         alive = np.array([name in (env.agents or obs) for name in self.seating.seats])
-        return Step(seen, reward, over & (not truncated), over & truncated, available, alive, seen[0, :0])
+        return Step(
+            seen, reward, over & (not truncated), over & truncated, available, alive, seen[0, :0]
+        )
 
     def _stacked(self) -> Step:
-        return Step(*(np.stack([getattr(row, name) for row in self._rows]) for name in Step.__slots__))
+        return Step(
+            *(np.stack([getattr(row, name) for row in self._rows]) for name in Step.__slots__)
+        )
 
     @contextlib.contextmanager
     def _blamed(self, doing: str) -> Iterator[None]:
@@ -175,7 +198,9 @@ class RestorableEnvs(Envs):
 
     def places(self, count: int, rng: np.random.Generator) -> np.ndarray:
         with self._blamed("random_position"):
-            return np.array([self._inner.random_position(rng) for _ in range(count)], float).reshape(count, 2)
+            return np.array(
+                [self._inner.random_position(rng) for _ in range(count)], float
+            ).reshape(count, 2)
 
     def reachable(self, points: np.ndarray) -> np.ndarray:
         """Judged by nearness to places that the env has drawn."""
@@ -191,11 +216,16 @@ class RestorableEnvs(Envs):
         return super().load(own_copy(snapshot, (len(snapshot), self._width)))
 
     def snapshot(self) -> np.ndarray:
-        rows = [self._saved(env, seed) for env, seed in zip(self._playing, self._seeds[:, 0], strict=True)]
+        rows = [
+            self._saved(env, seed)
+            for env, seed in zip(self._playing, self._seeds[:, 0], strict=True)
+        ]
         return np.array(rows).reshape(len(rows), self._width)
 
     def positions(self, snapshot: np.ndarray) -> np.ndarray:
-        return snapshot[..., 1 : 1 + 2 * self.spec.agents].reshape(*snapshot.shape[:-1], self.spec.agents, 2)
+        return snapshot[..., 1 : 1 + 2 * self.spec.agents].reshape(
+            *snapshot.shape[:-1], self.spec.agents, 2
+        )
 
     def pieces(self, snapshot: np.ndarray) -> np.ndarray:
         at = self.positions(snapshot)

@@ -36,10 +36,12 @@ class Goals:
         obs, solved = np.zeros((count, agents, self._spec.obs_size), np.float32), self.solved.copy()
         obs[..., :head] = bare.obs
         at, alive = np.ascontiguousarray(positions), np.array(bare.alive, order="C")
-        judge(self._rule, at, alive, self.landmarks, self.zone, judged, self.dark, solved, obs, head)
+        judge(
+            self._rule, at, alive, self.landmarks, self.zone, judged, self.dark, solved, obs, head
+        )
         ended, late = solved | bare.terminated, (self.limit <= self._time) | bare.truncated
         if not alive.all():
-            too_few = alive.sum(1) < np.maximum(self.count, 1)
+            too_few = judged & (alive.sum(1) < np.maximum(self.count, 1))
             solved, ended = solved & ~too_few, ended | too_few
         if self._clock:
             obs[..., -1] = (np.maximum(self.limit - self._time, 0) / self._spec.limit)[:, None]
@@ -68,7 +70,9 @@ class LandmarkWorld:
         middle, unit = ((x0 + x1) / 2, (y0 + y1) / 2), max(x1 - x0, y1 - y0) / 2
         self.rule = Rule(float(arena.sizes.reach), bool(latch), *middle, unit)
         obs_size = arena.spec.obs_size + view_size(arena.spec.agents) + clock
-        self.spec = dataclasses.replace(arena.spec, obs_size=obs_size, state_size=0, team_reward=True)
+        self.spec = dataclasses.replace(
+            arena.spec, obs_size=obs_size, state_size=0, team_reward=True
+        )
         self._worlds, self._rng = worlds, np.random.default_rng(seed)
         self.goals = Goals(self, self.sample(0, np.random.default_rng(0)))
 
@@ -125,4 +129,6 @@ class LandmarkWorld:
         mask = np.zeros((count, self.spec.agents), bool)
         landmarks[:, :used], mask[:, :used] = given, True
         limits = np.full(count, limit)
-        return Tasks(snapshot=starts, landmarks=landmarks, landmark_mask=mask, zone=zone, limit=limits)
+        return Tasks(
+            snapshot=starts, landmarks=landmarks, landmark_mask=mask, zone=zone, limit=limits
+        )

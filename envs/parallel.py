@@ -75,7 +75,13 @@ class OneWorld(ParallelEnv):  # type: ignore[misc]
             for info in infos.values():
                 info["is_success"] = bool(self._world.score().solved[0])
         rewards = dict(zip(names, step.reward[0].tolist(), strict=True))
-        return obs, rewards, dict.fromkeys(names, terminated), dict.fromkeys(names, truncated), infos
+        return (
+            obs,
+            rewards,
+            dict.fromkeys(names, terminated),
+            dict.fromkeys(names, truncated),
+            infos,
+        )
 
     def state(self) -> np.ndarray:
         return (self._step.state if self._world.spec.state_size else self._step.obs).flatten()

@@ -16,7 +16,9 @@ Spaces = dict[Any, spaces.Space[Any]]
 def own_spaces(spec: Spec) -> tuple[Spaces, Spaces]:
     """Observation and action spaces by agent, for one of our worlds."""
     names = [f"agent_{i}" for i in range(spec.agents)]
-    seen: Spaces = {name: spaces.Box(-np.inf, np.inf, (spec.obs_size,), np.float32) for name in names}
+    seen: Spaces = {
+        name: spaces.Box(-np.inf, np.inf, (spec.obs_size,), np.float32) for name in names
+    }
     if spec.bounds is None:
         return seen, {name: spaces.Discrete(spec.actions) for name in names}
     return seen, {name: spaces.Box(*spec.bounds, (spec.actions,), np.float32) for name in names}
@@ -42,7 +44,10 @@ class Seating:
         self.bounds: tuple[float, float] | None = None
         if all(isinstance(kind, spaces.Box) and kind.is_bounded() for kind in kinds):
             boxes = [kind for kind in kinds if isinstance(kind, spaces.Box)]
-            self.bounds = min(float(b.low.min()) for b in boxes), max(float(b.high.max()) for b in boxes)
+            self.bounds = (
+                min(float(b.low.min()) for b in boxes),
+                max(float(b.high.max()) for b in boxes),
+            )
         elif not all(isinstance(kind, spaces.Discrete) for kind in kinds):
             raise ValueError(f"action spaces must be all Discrete or all bounded Box, got {kinds}")
         self._counts = {name: spaces.flatdim(space) for name, space in action_spaces.items()}
@@ -50,19 +55,30 @@ class Seating:
         self.obs_size = max(self._sizes.values()) + len(self.seats) * self._tagged
         self.action_count = max(self._counts.values())
 
-    def seen(self, obs: Mapping[Any, Any], infos: Mapping[Any, Any]) -> tuple[np.ndarray, np.ndarray]:
+    def seen(
+        self, obs: Mapping[Any, Any], infos: Mapping[Any, Any]
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Observations [N, obs_size] and masks [N, actions]. An absent agent can only take action 0."""
         rows = np.zeros((len(self.seats), self.obs_size), np.float32)
         available = np.zeros((len(self.seats), self.action_count), bool)
         for name, view in obs.items():
             if name not in self.seats:
                 raise ValueError(f"unknown agent {name!r}; the team is {list(self.seats)}")
-            seat, space, mask = self.seats[name], self._seen[name], infos.get(name, {}).get("action_mask")
+            seat, space, mask = (
+                self.seats[name],
+                self._seen[name],
+                infos.get(name, {}).get("action_mask"),
+            )
             if isinstance(view, Mapping) and "action_mask" in view:
-                mask, view = view["action_mask"], {k: v for k, v in view.items() if k != "action_mask"}
+                mask, view = (
+                    view["action_mask"],
+                    {k: v for k, v in view.items() if k != "action_mask"},
+                )
             flat = np.ravel(view if isinstance(space, spaces.Box) else spaces.flatten(space, view))
             if len(flat) != self._sizes[name]:
-                raise ValueError(f"{name} observes {len(flat)} numbers, expected {self._sizes[name]}")
+                raise ValueError(
+                    f"{name} observes {len(flat)} numbers, expected {self._sizes[name]}"
+                )
             rows[seat, : len(flat)] = flat
             if self._tagged:
                 rows[seat, seat - len(self.seats)] = 1

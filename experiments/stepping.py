@@ -1,7 +1,7 @@
 """Step `spread` beside JaxMARL and VMAS, interleaved, and print medians.
 
-    python -m venv /tmp/peers && /tmp/peers/bin/pip install jaxmarl vmas
-    python -m experiments.stepping --peers /tmp/peers/bin/python
+python -m venv /tmp/peers && /tmp/peers/bin/pip install jaxmarl vmas
+python -m experiments.stepping --peers /tmp/peers/bin/python
 """
 
 import subprocess

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 
 import numpy as np
 import psutil
@@ -18,6 +17,7 @@ from selfplay.envs.base import Spec, World
 from selfplay.envs.landmarks import LandmarkWorld
 from selfplay.envs.tasks import Tasks
 from selfplay.errors import UserError, blamed_on_user
+from selfplay.machine import cores
 from selfplay.streams import Stream, generator
 
 
@@ -44,10 +44,6 @@ def make_crew(config: Config, world: World) -> Crew:
 def held_out(world: World, task_set: str, count: int) -> Tasks:
     """The same target tasks for every run, whatever its seed."""
     return world.sample(count, generator(0, Stream[task_set.upper()]))
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def resolved(config: Config, world: World) -> Config:

@@ -84,7 +84,14 @@ class Config:
     )
     """Alice, if she is mappo or ippo. Otherwise she has her algorithm's settings, undiscounted."""
     stop: settings.PPOSettings = settings.PPOSettings(
-        recurrent=True, hidden=32, gamma=1.0, gae_lambda=0.9, epochs=1, minibatches=2, entropy=0.02
+        recurrent=True,
+        hidden=32,
+        lr=2e-3,
+        gamma=1.0,
+        gae_lambda=0.9,
+        epochs=1,
+        minibatches=2,
+        entropy=0.02,
     )
     """The stop controller."""
     plr: PLRSettings = PLRSettings()
@@ -165,6 +172,14 @@ class Config:
                     spec = importlib.util.find_spec(module)
                 except (ImportError, ValueError):
                     break  # building the world or the learner reports this
-                origin = Path(spec.origin).absolute() if spec and spec.has_location and spec.origin else None
-                if origin and any(each.samefile(folder) for each in origin.parents if each.exists()):
-                    raise UserError(f"{module} lies inside the run {folder}, which may hold no code")
+                origin = (
+                    Path(spec.origin).absolute()
+                    if spec and spec.has_location and spec.origin
+                    else None
+                )
+                if origin and any(
+                    each.samefile(folder) for each in origin.parents if each.exists()
+                ):
+                    raise UserError(
+                        f"{module} lies inside the run {folder}, which may hold no code"
+                    )

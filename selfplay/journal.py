@@ -49,11 +49,17 @@ class Journal:
     def evaluate(self) -> dict[str, float]:
         """Log an evaluation, and the mean of each scalar since the last one."""
         record, counts, outcomes = self._record, self._loop.counts, self._loop.evaluate()
-        step, seconds, before = counts.steps, round(time.monotonic() - self._origin, 3), self.summary
+        step, seconds, before = (
+            counts.steps,
+            round(time.monotonic() - self._origin, 3),
+            self.summary,
+        )
         success, returns = outcomes.solved.mean(1).tolist(), outcomes.reward.mean(1).tolist()
         means = {"success": success, "reward": returns, "time": outcomes.time.mean(1).tolist()}
         means["activated"] = outcomes.activated.mean(1).tolist()
-        scalars = {f"{name}/learner{k}": v for name, each in means.items() for k, v in enumerate(each)}
+        scalars = {
+            f"{name}/learner{k}": v for name, each in means.items() for k, v in enumerate(each)
+        }
         scalars |= {name: total / count for name, (total, count) in record.sums.items()}
         if before:
             elapsed = max(seconds - before["seconds"], 1e-3)

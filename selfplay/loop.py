@@ -39,7 +39,9 @@ class Loop:
 
     def __init__(self, config: Config, crew: Crew) -> None:
         self.config, self.crew, world = config, crew, crew.world
-        builds = (functools.partial(make_learner, config, world.spec, k) for k in range(config.learners))
+        builds = (
+            functools.partial(make_learner, config, world.spec, k) for k in range(config.learners)
+        )
         self.learners = [crew.host(build) for build in builds]
         with on(config.device), blamed_on_user():
             self.curriculum = curricula.make(config, world, generator(config.seed, Stream.WEIGHTS))
@@ -63,7 +65,9 @@ class Loop:
             counts.steps += sum(result.episodes.steps for result in results)
             return results
 
-        room = Classroom(counts.steps, [learner.policy for learner in self.learners], play, planning)
+        room = Classroom(
+            counts.steps, [learner.policy for learner in self.learners], play, planning
+        )
         closing = config.target_after is not None and counts.steps >= config.target_after
         curriculum = Targets(config, self.crew.world, planning) if closing else self.curriculum
         proposal = curriculum.propose(config.worlds, room)
@@ -79,7 +83,10 @@ class Loop:
         for k, attempt in enumerate(attempts):
             counts.learner_steps[k] += attempt.episodes.steps
             if not feedback.learners_rest:
-                material[f"learner{k}"] = attempt.episodes, proposal.for_failures(outcomes.solved[k])
+                material[f"learner{k}"] = (
+                    attempt.episodes,
+                    proposal.for_failures(outcomes.solved[k]),
+                )
         material |= {name: (episodes, None) for name, episodes in feedback.lessons.items()}
         clock.append(time.perf_counter())
 
@@ -87,7 +94,9 @@ class Loop:
         scalars |= self._update(material, updating)
         clock.append(time.perf_counter())
         counts.iteration += 1
-        for stage, seconds in zip(("propose", "play", "record", "update"), np.diff(clock), strict=True):
+        for stage, seconds in zip(
+            ("propose", "play", "record", "update"), np.diff(clock), strict=True
+        ):
             scalars[f"speed/{stage}_seconds"] = float(seconds)
         return scalars
 
@@ -101,7 +110,9 @@ class Loop:
     ) -> dict[str, float]:
         everyone = self.everyone
         streams = dict(zip(everyone, rng.spawn(len(everyone)), strict=True))
-        lessons = [Lesson(everyone[name], *given, streams[name]) for name, given in material.items()]
+        lessons = [
+            Lesson(everyone[name], *given, streams[name]) for name, given in material.items()
+        ]
         scalars = {}
         for name, losses in zip(material, self.crew.update(lessons), strict=True):
             weights = everyone[name].policy.parameters()

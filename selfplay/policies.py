@@ -61,7 +61,9 @@ def load_policy(
 class TeamPolicy:
     """Acts on dicts by agent. Call `reset` as each episode begins."""
 
-    def __init__(self, network: TorchPolicy, seating: Seating, rng: np.random.Generator | None) -> None:
+    def __init__(
+        self, network: TorchPolicy, seating: Seating, rng: np.random.Generator | None
+    ) -> None:
         self.network, self._seating, self._rng = network, seating, rng
         self.reset()
 
@@ -71,7 +73,9 @@ class TeamPolicy:
     def act(self, obs: dict[str, Any], infos: dict[str, Any] | None = None) -> dict[str, Any]:
         """An action for each agent in `obs`."""
         seen, available = self._seating.seen(obs, infos or {})
-        actions, self._memory = self.network.act(seen[None], available[None], self._memory, self._rng)
+        actions, self._memory = self.network.act(
+            seen[None], available[None], self._memory, self._rng
+        )
         return self._seating.actions(actions[0], obs)
 
 
@@ -87,12 +91,18 @@ def warm_start(learners: Sequence[Learner], path: str | os.PathLike[str]) -> Non
         if isinstance(own, dict):
             keys = own.keys() if isinstance(theirs, dict) and own.keys() == theirs.keys() else None
             if keys is None:
-                raise UserError(f"cannot start from {path}: its {name} is of another algorithm or design")
-            return {k: own[k] if k in FRESH else merged(own[k], theirs[k], f"{name}.{k}") for k in keys}
+                raise UserError(
+                    f"cannot start from {path}: its {name} is of another algorithm or design"
+                )
+            return {
+                k: own[k] if k in FRESH else merged(own[k], theirs[k], f"{name}.{k}") for k in keys
+            }
         if isinstance(own, torch.Tensor) and own.shape != theirs.shape:
             shapes = f"{tuple(theirs.shape)} there and {tuple(own.shape)} here"
             raise UserError(f"cannot start from {path}: the shape of {name} is {shapes}")
         return theirs
 
     for k, learner in enumerate(learners):
-        learner.load_state_dict(merged(learner.state_dict(), sources[k % len(sources)], f"learner{k}"))
+        learner.load_state_dict(
+            merged(learner.state_dict(), sources[k % len(sources)], f"learner{k}")
+        )

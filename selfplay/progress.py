@@ -38,4 +38,8 @@ class Display:
         success = [f"{value:.2f}" for name, value in scalars.items() if name.startswith("success/")]
         self._bar.update(self._task, description="success " + " ".join(success))
         if self._plain:
-            print(f"step={step}", *(f"{name}={value:.4g}" for name, value in scalars.items()), flush=True)
+            print(
+                f"step={step}",
+                *(f"{name}={value:.4g}" for name, value in scalars.items()),
+                flush=True,
+            )

@@ -33,12 +33,16 @@ def main(argv: list[str]) -> None:
         after = schema.flattened(cli.parse(Config, "run", flags, default=base, description=ABOUT))
         changes = {name: value for name, value in after.items() if value != before[name]}
         for name in changes.keys() - set(CHANGEABLE):
-            raise UserError(f"{name} cannot change when a run resumes; start a new one with --init-from")
+            raise UserError(
+                f"{name} cannot change when a run resumes; start a new one with --init-from"
+            )
         run = selfplay.resume(given.resume, **changes)
     path, summary = shlex.quote(str(run.path)), run.summary
     print(f"Finished after {summary['steps']:,} steps and {summary['seconds']:.0f} s.")
     for name in ("success", "return"):
-        print(f"{name.capitalize()} on held-out tasks:", *(f"{value:.3f}" for value in summary[name]))
+        print(
+            f"{name.capitalize()} on held-out tasks:", *(f"{value:.3f}" for value in summary[name])
+        )
     print(f"The results are in {path}. Next:\n  tensorboard --logdir {path}")
     for verb in ("evaluate", "report", "render"):
         print(f"  python -m selfplay.{verb} {path}")

@@ -19,7 +19,13 @@ from selfplay.envs.fields import read_text
 from selfplay.errors import UserError, blamed_on_user
 
 Section = TypeVar("Section")
-KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text", Path: "a path"}
+KINDS = {
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+    str: "text",
+    Path: "a path",
+}
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> UserError:

@@ -44,7 +44,9 @@ def resume(path: str | os.PathLike[str], quiet: bool = False, **changes: Any) ->
     """Go on from a run's last checkpoint. `steps=N` extends it; see `CHANGEABLE` for the rest."""
     folder, started = RunFolder(path), time.monotonic()
     for name in changes.keys() - set(CHANGEABLE):
-        raise UserError(f"{name} cannot change when a run resumes; only {', '.join(CHANGEABLE)} can")
+        raise UserError(
+            f"{name} cannot change when a run resumes; only {', '.join(CHANGEABLE)} can"
+        )
     config = overridden(folder.config(), changes)
     with folder.locked():
         # A run that was killed before its first checkpoint has nothing to take up.
@@ -52,8 +54,12 @@ def resume(path: str | os.PathLike[str], quiet: bool = False, **changes: Any) ->
         state = folder.checkpoint() if begun else None
         if state:
             config.refuse_other_than(state["config"])
-            if "steps" in changes and config.steps < min(state["counts"]["steps"], state["config"]["steps"]):
-                raise UserError(f"steps counts the whole run, which is at {state['counts']['steps']:,}")
+            if "steps" in changes and config.steps < min(
+                state["counts"]["steps"], state["config"]["steps"]
+            ):
+                raise UserError(
+                    f"steps counts the whole run, which is at {state['counts']['steps']:,}"
+                )
         with _assembled(config) as loop:
             if state:
                 loop.load_state_dict(state)

@@ -54,7 +54,9 @@ class Field:
         return at_rest(rng.uniform(-1, 1, (count, self.spec.agents, 2)))
 
     def described_start(self, description: dict[str, Any]) -> np.ndarray:
-        return at_rest(fields.points(description, "starts", [self.spec.agents], self.reachable))[None]
+        return at_rest(fields.points(description, "starts", [self.spec.agents], self.reachable))[
+            None
+        ]
 
     def load(self, snapshot: np.ndarray) -> Step:
         self._body = own_copy(snapshot, (len(snapshot), self.spec.agents, 4))
@@ -83,7 +85,10 @@ class Field:
 
     def _step(self, actions: np.ndarray, held: np.ndarray) -> Step:
         count, agents, _ = self._body.shape
-        obs, never = np.empty((count, agents, self.spec.obs_size), np.float32), constant(False, (count,))
+        obs, never = (
+            np.empty((count, agents, self.spec.obs_size), np.float32),
+            constant(False, (count,)),
+        )
         if not step_field(self._body, actions, held, self._walled, obs):
             refuse_actions(self.spec, count, actions)
         return Step(

@@ -75,7 +75,12 @@ def _move(
 
 @shard_kernel
 def _field_shard(
-    first: int, body: np.ndarray, actions: np.ndarray, held: np.ndarray, walled: bool, obs: np.ndarray
+    first: int,
+    body: np.ndarray,
+    actions: np.ndarray,
+    held: np.ndarray,
+    walled: bool,
+    obs: np.ndarray,
 ) -> None:
     agents = body.shape[1]
     for b in range(first, min(first + SHARD, len(body))):
@@ -216,7 +221,10 @@ def start_spread(
         for i in range(n):
             for k in range(IMPULSE):
                 state[b, i, k] = snapshot[b, i, k]
-            state[b, i, LANDMARK], state[b, i, LANDMARK + 1] = landmarks[b, i, 0], landmarks[b, i, 1]
+            state[b, i, LANDMARK], state[b, i, LANDMARK + 1] = (
+                landmarks[b, i, 0],
+                landmarks[b, i, 1],
+            )
     # A step in which every world holds still only observes.
     idle, held = np.zeros((count, n), np.int64), np.ones(count, np.bool_)
     step_spread(team, state, idle, held, obs, np.empty((count, n), np.float32))

@@ -85,7 +85,9 @@ class Spread:
         if self._time >= self._first_limit:
             self._finished = self._limit <= self._time
             truncated = self._finished.copy()
-        return Step(obs, reward, self._never, truncated, self._available, self._alive, self._no_state)
+        return Step(
+            obs, reward, self._never, truncated, self._available, self._alive, self._no_state
+        )
 
     def keep(self, worlds: np.ndarray) -> None:
         finished = self._finished[worlds]

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import io
 import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,15 @@ from selfplay.storage.logs import HEADERS
 def load_run(path: str | os.PathLike[str]) -> Run:
     """Open a run, finished or still going. Each frame is read when it is first used."""
     return Run(RunFolder(path))
+
+
+def find_runs(*paths: str | os.PathLike[str]) -> list[Run]:
+    """The runs in these folders or anywhere below them, each once."""
+    found: dict[Path, Path] = {}
+    for path in (Path(each).expanduser() for each in paths):
+        below = sorted(each.parent for each in path.rglob("evaluations.csv"))
+        found |= {folder.resolve(): folder for folder in below or [path]}
+    return [load_run(folder) for folder in found.values()]
 
 
 class Run:
@@ -78,8 +88,13 @@ class Run:
         frames = [pd.DataFrame(columns=["step", "task", "source", "x", "y"])]
         for step, sample in self._samples():
             task, slot = sample["landmark_mask"].nonzero()
-            (x, y), source = sample["landmarks"][task, slot].T, np.array(SOURCES)[sample["source"][task]]
-            frames.append(pd.DataFrame({"step": step, "task": task, "source": source, "x": x, "y": y}))
+            (x, y), source = (
+                sample["landmarks"][task, slot].T,
+                np.array(SOURCES)[sample["source"][task]],
+            )
+            frames.append(
+                pd.DataFrame({"step": step, "task": task, "source": source, "x": x, "y": y})
+            )
         return pd.concat(frames[1:] or frames, ignore_index=True)
 
     def _samples(self) -> list[tuple[int, dict[str, np.ndarray]]]:
@@ -91,7 +106,11 @@ class Run:
         if not self.summary.get("finished"):
             text = text.rpartition("\n")[0] or header  # the last line may be half written
         try:
-            frame = pd.read_csv(io.StringIO(text), usecols=header.split(","), float_precision="round_trip")
-            return frame.astype({column: float for column in ("value", "success") if column in frame})
+            frame = pd.read_csv(
+                io.StringIO(text), usecols=header.split(","), float_precision="round_trip"
+            )
+            return frame.astype(
+                {column: float for column in ("value", "success") if column in frame}
+            )
         except ValueError as error:
             raise UserError(f"{path} is not as the run wrote it: {error}") from None

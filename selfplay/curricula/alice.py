@@ -14,7 +14,7 @@ from selfplay.agents.episodes import Episodes, side_by_side
 from selfplay.config import Config
 from selfplay.curricula import rewards
 from selfplay.curricula import SOURCES
-from selfplay.curricula.base import Classroom, Feedback, Proposal
+from selfplay.curricula.base import Classroom, Demonstrations, Feedback, Proposal
 from selfplay.curricula.pool import Pool
 from selfplay.curricula.teaching import Brief, Chance, Teacher, Teaching, alice_spec, stop_spec
 from selfplay.curricula.turn import Turn, demonstrate
@@ -29,6 +29,7 @@ SLOW = 0.4  # a task solved after this share of its limit is at the frontier
 PACE, SLACK = 1.5, 6  # a paced learner gets PACE steps for each of Alice's, and SLACK more
 HEADROOM, RECENT = 1.5, 0.05  # a moving budget is HEADROOM times a mean with this newest weight
 VOTERS = 3  # target tasks that vote on Alice's legs, for each task of hers
+WEANED, LEAST_SHOWN = 0.1, 0.25  # by this success on target tasks, only this share is demonstrated
 SOLVABLE = 2.0  # the grounded reward for a solved task, while the learners solve none
 STEP_COST = 0.02  # of each of Alice's steps, under the grounded reward
 
@@ -48,9 +49,16 @@ class SelfPlay:
             "alice": agents.make(config.teacher_algo, hers, own, rng),
             "stop": agents.make("ippo", its, config.stop, rng),
         }
-        self._teacher = Teacher(self.teachers["alice"].policy, self.teachers["stop"].policy, hers.actions)
+        self._teacher = Teacher(
+            self.teachers["alice"].policy, self.teachers["stop"].policy, hers.actions
+        )
+        self._target_success = 0.0
         self._chance = Teacher(Chance(hers), Chance(its), hers.actions)
-        self._frontier, self._iteration, self._mean_length = Pool(FRONTIER), 0, float(world.spec.limit)
+        self._frontier, self._iteration, self._mean_length = (
+            Pool(FRONTIER),
+            0,
+            float(world.spec.limit),
+        )
 
     def take_turn(self, count: int, room: Classroom, random: bool = False) -> Turn:
         settings, teacher = self._settings, self._chance if random else self._teacher
@@ -58,7 +66,9 @@ class SelfPlay:
         starts = Tasks.bare(self._world.arena.starts(count, room.rng), limit)
         favourites, matches = self._favourites(count), []
         for target in np.unique(favourites):
-            wrap = functools.partial(Teaching, brief=Brief(settings.zone_only, self._targets, target))
+            wrap = functools.partial(
+                Teaching, brief=Brief(settings.zone_only, self._targets, target)
+            )
             matches.append(Match(teacher, starts[favourites == target], wrap, "path"))
         return Turn(self._world, Played.join(room.play(matches)))
 
@@ -78,15 +88,24 @@ class SelfPlay:
             parents = self._frontier.tasks[room.rng.integers(len(self._frontier), size=replay)]
             parts.append(("replay", world.mutate(parents, settings.mutation, room.rng)))
         notes = {
-            note: np.concatenate([*(getattr(turn, name) for _, turn in turns), np.zeros(target + replay, int)])
+            note: np.concatenate(
+                [*(getattr(turn, name) for _, turn in turns), np.zeros(target + replay, int)]
+            )
             for note, name in (("alice_time", "time"), ("set_time", "set_time"))
         }
         proposal = Proposal.of(parts, notes=notes)
         if not (turns and isinstance(world, LandmarkWorld) and settings.mode == "repeat"):
             return proposal
         played = [turn.played for _, turn in turns]
-        joint = Episodes.join([dataclasses.replace(p.episodes, memory=p.episodes.length) for p in played])
-        shown = demonstrate(world, joint, side_by_side([p.path for p in played]), proposal.tasks[: len(joint)])
+        joint = Episodes.join(
+            [dataclasses.replace(p.episodes, memory=p.episodes.length) for p in played]
+        )
+        shown = demonstrate(
+            world, joint, side_by_side([p.path for p in played]), proposal.tasks[: len(joint)]
+        )
+        share = max(LEAST_SHOWN, 1 - self._target_success / WEANED)
+        kept = room.rng.random(len(shown.tasks)) < share
+        shown = Demonstrations(shown.episodes.select(kept), shown.tasks[kept])
         return dataclasses.replace(proposal, demonstrations=shown)
 
     def record(self, proposal: Proposal, outcomes: Outcomes, room: Classroom) -> Feedback:
@@ -94,6 +113,10 @@ class SelfPlay:
         if isinstance(self._world, LandmarkWorld):
             slow = (outcomes.solved & (outcomes.time > SLOW * proposal.tasks.limit)).any(0)
             self._frontier.add(proposal.tasks[slow & ~hers])
+        if (targets := proposal.source == SOURCES.index("target")).any():
+            self._target_success += 0.2 * (
+                float(outcomes.solved[:, targets].mean()) - self._target_success
+            )
         scalars = {}
         if hers.any():
             length = (notes["alice_time"] + outcomes.time)[:, hers].mean()
@@ -165,11 +188,11 @@ class SelfPlay:
         return reward
 
     def state_dict(self) -> dict[str, Any]:
-        counts = {"iteration": self._iteration, "mean_length": self._mean_length}
-        return counts | {"frontier": self._frontier.state_dict()}
+        counts = [self._iteration, self._mean_length, self._target_success]
+        return {"counts": counts, "frontier": self._frontier.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._iteration, self._mean_length = state["iteration"], state["mean_length"]
+        self._iteration, self._mean_length, self._target_success = state["counts"]
         self._frontier.load_state_dict(state["frontier"])
 
 
@@ -180,9 +203,15 @@ def _teachable(config: Config, world: World) -> LandmarkWorld | Game:
     if not isinstance(world, LandmarkWorld | Game):
         raise ValueError(f"{name} needs landmark tasks or a battle, and {config.env} is neither")
     if (isinstance(world, Game) or settings.mode == "reverse") and world.arena.cannot_restore:
-        raise ValueError(f"{name} would start learners where Alice stopped, but {world.arena.cannot_restore}")
+        raise ValueError(
+            f"{name} would start learners where Alice stopped, but {world.arena.cannot_restore}"
+        )
     if isinstance(world, Game) and config.teacher_reward == "grounded":
-        raise ValueError(f"the teacher reward 'grounded' needs landmark tasks, and {config.env} has none")
+        raise ValueError(
+            f"the teacher reward 'grounded' needs landmark tasks, and {config.env} has none"
+        )
     if isinstance(world, Game) and (settings.mode == "reverse" or settings.zone_only):
-        raise ValueError(f"reverse mode and zone_only need landmark tasks, and {config.env} has none")
+        raise ValueError(
+            f"reverse mode and zone_only need landmark tasks, and {config.env} has none"
+        )
     return world

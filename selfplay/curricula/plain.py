@@ -20,7 +20,9 @@ class Targets:
         self, config: Config, world: World, rng: np.random.Generator, shaped: bool = False
     ) -> None:
         if shaped and not isinstance(world, LandmarkWorld):
-            raise ValueError(f"the shaped curriculum needs landmark tasks, and {config.env} has none")
+            raise ValueError(
+                f"the shaped curriculum needs landmark tasks, and {config.env} has none"
+            )
         if shaped and config.time_penalty:
             raise ValueError("the shaped curriculum and time_penalty both replace the reward")
         self.teachers: dict[str, Learner] = {}

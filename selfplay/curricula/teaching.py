@@ -38,7 +38,9 @@ def alice_spec(world: Teachable, targets: int) -> Spec:
 def stop_spec(world: Teachable, targets: int, patience: float) -> Spec:
     """The stop controller sees the mean of her agents' views. Untrained, it waits `patience`."""
     spec, prior = alice_spec(world, targets), (patience - 1, 1.0, 1.0)
-    return dataclasses.replace(spec, agents=1, actions=3, bounds=None, entities=(), action_prior=prior)
+    return dataclasses.replace(
+        spec, agents=1, actions=3, bounds=None, entities=(), action_prior=prior
+    )
 
 
 class Teaching:
@@ -50,10 +52,15 @@ class Teaching:
 
     def __init__(self, world: Teachable, brief: Brief) -> None:
         self._arena, self._brief, self._sets = world.arena, brief, isinstance(world, LandmarkWorld)
-        self.spec = dataclasses.replace(alice_spec(world, brief.targets), agents=world.spec.agents + 1)
+        self.spec = dataclasses.replace(
+            alice_spec(world, brief.targets), agents=world.spec.agents + 1
+        )
         self.snapshot = self._arena.snapshot
         x0, y0, x1, y1 = world.scenery.box
-        self._middle, self._scale = complex(x0 + x1, y0 + y1) / 2, 2 * SHARPNESS / max(x1 - x0, y1 - y0)
+        self._middle, self._scale = (
+            complex(x0 + x1, y0 + y1) / 2,
+            2 * SHARPNESS / max(x1 - x0, y1 - y0),
+        )
 
     def reset(self, tasks: Tasks) -> Step:
         """Only the start and the limit of the tasks matter."""
@@ -93,7 +100,10 @@ class Teaching:
         obs[:, :-1, :body], cues = step.obs, obs[:, :-1, body:]
         centre = (at * step.alive).sum(1) / np.maximum(step.alive.sum(1), 1)
         offsets = np.stack([at, self._start - at, self._marks - at, centre[:, None] - at], -1)
-        cues[..., :8], cues[..., 8:11] = offsets.astype("c8").view(np.float32), abs(offsets[..., 1:])
+        cues[..., :8], cues[..., 8:11] = (
+            offsets.astype("c8").view(np.float32),
+            abs(offsets[..., 1:]),
+        )
         cues[..., 11], cues[..., 12] = is_set[:, None], (self._time / self._limit)[:, None]
         if self._brief.targets:
             cues[..., CUES + self._brief.target] = 1
@@ -101,7 +111,10 @@ class Teaching:
 
         available = np.zeros((count, team + 1, max(self.spec.actions, 3)), bool)
         available[:, :-1, : self.spec.actions] = step.available
-        may_stop, left = is_set | (self._brief.zone_only or not self._sets), self._limit - self._time
+        may_stop, left = (
+            is_set | (self._brief.zone_only or not self._sets),
+            self._limit - self._time,
+        )
         available[:, -1, CONTINUE] = left > 2 - may_stop
         available[:, -1, SET] = self._sets & ~is_set & (left > 1)
         available[:, -1, STOP] = may_stop
@@ -141,7 +154,11 @@ class Teacher:
         memory: np.ndarray,
         rng: np.random.Generator | None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        after, hers, its = np.empty_like(memory), available[:, :-1, : self.actions], available[:, -1:, :3]
+        after, hers, its = (
+            np.empty_like(memory),
+            available[:, :-1, : self.actions],
+            available[:, -1:, :3],
+        )
         moves, after["alice"] = self.alice.act(obs[:, :-1], hers, memory["alice"].copy(), rng)
         choice, after["stop"] = self.stop.act(obs[:, -1:], its, memory["stop"].copy(), rng)
         actions = np.empty((len(obs), obs.shape[1], *moves.shape[2:]), moves.dtype)

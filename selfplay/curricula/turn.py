@@ -59,7 +59,9 @@ class Turn:
         # Only survivors count, since a learner must keep an agent alive for each landmark.
         alive = self.played.episodes.alive[time, every, :-1]
         team = positions[0] if reverse else positions[time, every]
-        zone = smallest_circles(np.where(alive[..., None], team, team[every, alive.argmax(1), None]))
+        zone = smallest_circles(
+            np.where(alive[..., None], team, team[every, alive.argmax(1), None])
+        )
         zone[:, 2] = np.maximum(sizes.zone_radius, zone[:, 2] + sizes.zone_margin)
         return Tasks(
             snapshot=path[time, every] if reverse else path[0],
@@ -70,12 +72,17 @@ class Turn:
         )
 
 
-def demonstrate(world: LandmarkWorld, joint: Episodes, path: np.ndarray, tasks: Tasks) -> Demonstrations:
+def demonstrate(
+    world: LandmarkWorld, joint: Episodes, path: np.ndarray, tasks: Tasks
+) -> Demonstrations:
     """Her recorded path as a learner would have seen it, cut where it first solves her task."""
     goals, bare, steps = Goals(world, tasks), world.arena.spec, []
     never, positions = np.zeros(len(tasks), bool), world.arena.positions(path)
     for t, at in enumerate(positions):
-        obs, available = joint.obs[t, :, :-1, : bare.obs_size], joint.available[t, :, :-1, : bare.actions]
+        obs, available = (
+            joint.obs[t, :, :-1, : bare.obs_size],
+            joint.available[t, :, :-1, : bare.actions],
+        )
         seen = Step(obs, never, never, t > joint.length, available, joint.alive[t, :, :-1], never)
         steps.append(goals.see(seen, at))
     reward = np.stack([step.reward for step in steps[1:]])
@@ -90,4 +97,6 @@ def demonstrate(world: LandmarkWorld, joint: Episodes, path: np.ndarray, tasks: 
     )
     # Under a shared budget, she may leave too few steps to repeat her own path.
     solved = np.flatnonzero(goals.solved & (length <= joint.length))
-    return Demonstrations(episodes if len(solved) == len(tasks) else episodes.select(solved), solved)
+    return Demonstrations(
+        episodes if len(solved) == len(tasks) else episodes.select(solved), solved
+    )

@@ -22,7 +22,14 @@ from selfplay.errors import UserError
 from selfplay.schema import as_tables
 from selfplay.storage import bundles
 
-CONTENTS = ("config.toml", "summary.json", "evaluations.csv", "metrics.csv", "checkpoints", "stages")
+CONTENTS = (
+    "config.toml",
+    "summary.json",
+    "evaluations.csv",
+    "metrics.csv",
+    "checkpoints",
+    "stages",
+)
 CHECKPOINTS = 2  # are kept, so that there is one to fall back on
 STAGES = 32  # at most, besides the latest
 

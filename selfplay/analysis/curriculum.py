@@ -1,0 +1,74 @@
+"""Measures of a run's curriculum, stage by stage."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+import torch
+
+from selfplay.analysis.run import Run
+from selfplay.analysis.scores import attempt
+from selfplay.assembly import held_out, make_learner, make_world
+from selfplay.envs.tasks import Tasks
+
+Item = TypeVar("Item")
+GRID = 6  # cells along each side, for measuring diversity
+
+
+def spaced(items: Sequence[Item], most: int) -> list[Item]:
+    """Evenly from the first to the last."""
+    return [
+        items[k] for k in np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)
+    ]
+
+
+def diversity(run: Run) -> pd.DataFrame:
+    """step, source, diversity: the number of cells that landmarks in effect fill, out of GRID²."""
+    marks = run.landmarks
+    if marks.empty:
+        return pd.DataFrame(columns=["step", "source", "diversity"])
+    cells = marks.assign(**{axis: pd.cut(marks[axis], GRID, labels=False) for axis in "xy"})
+    shares = cells.groupby(["step", "source"])[["x", "y"]].value_counts(normalize=True)
+    entropy = (-shares * np.log(shares)).groupby(["step", "source"]).sum()
+    return np.exp(entropy).rename("diversity").reset_index()
+
+
+def progress_matrix(run: Run, most: int = 8) -> pd.DataFrame:
+    """Greedy success of the learners at some stages (rows) on the tasks of those stages (columns).
+
+    A fall down a column is forgetting. The last column is held-out target tasks.
+    """
+    config, stages = run.config, spaced([stage for stage in run.stages if stage["sample"]], most)
+    if config.env.startswith("sc2"):
+        return pd.DataFrame()  # a report never launches the game
+    with contextlib.closing(make_world(config)) as world:
+        count = world.spec.shard // 2
+        sets = {stage["step"]: _made_by_teacher(stage["sample"])[:count] for stage in stages}
+        sets["target"] = held_out(world, config.eval_set, count)
+        tasks, ends = (
+            Tasks.join(list(sets.values())),
+            np.cumsum([len(each) for each in sets.values()]),
+        )
+        policies, rows = (
+            [make_learner(config, world.spec, k).policy for k in range(config.learners)],
+            {},
+        )
+        for stage in stages:
+            solved = np.zeros(len(tasks))
+            for k, policy in enumerate(policies):
+                policy.load_state_dict(
+                    {n: torch.tensor(a) for n, a in stage["policies"][f"learner{k}"].items()}
+                )
+                solved += attempt(world, policy, tasks, None).solved / len(policies)
+            rows[stage["step"]] = [part.mean() for part in np.split(solved, ends[:-1])]
+    return pd.DataFrame.from_dict(rows, "index", columns=list(sets))
+
+
+def _made_by_teacher(sample: dict[str, np.ndarray]) -> Tasks:
+    """Or all of the tasks, where there was no teacher."""
+    tasks, hers = Tasks.picked_from(sample), sample.get("alice_time", np.zeros(1)) > 0
+    return tasks[hers] if hers.any() else tasks

@@ -1,0 +1,54 @@
+"""A policy as ONNX."""
+
+from __future__ import annotations
+
+import importlib.util
+import logging
+import os
+import warnings
+from pathlib import Path
+
+import torch
+
+from selfplay.agents.base import Spaces, TorchPolicy
+from selfplay.analysis.outputs import destination
+from selfplay.errors import UserError
+from selfplay.policies import load_trained
+from selfplay.storage.bundles import write_atomically
+
+
+def export(
+    path: str | os.PathLike[str], out: str | os.PathLike[str] | None = None, learner: int = 0
+) -> Path:
+    """Write a learner's greedy policy, by default into the run's folder, and return its path."""
+    if not importlib.util.find_spec("onnxscript"):
+        raise UserError('export needs an extra: in the repository, pip install ".[export]"')
+    trained = load_trained(path)
+    policy, target = trained.policy(learner), destination(out, Path(path), f"learner{learner}.onnx")
+    write_atomically(target, as_onnx(policy, trained.spec))
+    return target
+
+
+def as_onnx(policy: TorchPolicy, spaces: Spaces) -> bytes:
+    """Inputs obs, available and memory, and outputs actions and next_memory, for any batch size."""
+    team = (2, spaces.agents)
+    example = (
+        torch.zeros(*team, spaces.obs_size),
+        torch.ones(*team, spaces.actions, dtype=torch.bool),
+    )
+    worlds = {0: torch.export.Dim("worlds")}
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists operators that we do not use
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            policy.eval(),
+            (*example, torch.zeros(*team, policy.memory_size)),
+            input_names=["obs", "available", "memory"],
+            output_names=["actions", "next_memory"],
+            dynamic_shapes=[worlds] * 3,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    for node in model.graph.node:
+        del node.metadata_props[:]  # stack traces, which would give away the user's paths
+    return model.SerializeToString()

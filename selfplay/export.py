@@ -1,0 +1,24 @@
+"""`python -m selfplay.export`: take a policy away as ONNX."""
+
+from pathlib import Path
+
+from selfplay import analysis, cli
+
+
+def command(run: Path, /, out: Path | None = None, learner: int = 0) -> None:
+    """Write a learner's greedy policy as ONNX, with its input preparation and memory.
+
+    Args:
+        run: The run's folder.
+        out: The file, by default learnerK.onnx in that folder.
+        learner: Which learner, counting from 0.
+    """
+    print(f"Wrote {analysis.export(run, out, learner)}")
+
+
+def main(argv: list[str]) -> None:
+    cli.parse(command, "export", argv)
+
+
+if __name__ == "__main__":
+    cli.run(main)

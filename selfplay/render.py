@@ -1,0 +1,24 @@
+"""`python -m selfplay.render`: watch a run's teacher and learners."""
+
+from pathlib import Path
+
+from selfplay import analysis, cli
+
+
+def command(run: Path, /, out: Path | None = None, seed: int = 0) -> None:
+    """Draw a GIF of Alice making a task beside each learner's attempt, then of a target task.
+
+    Args:
+        run: The run's folder.
+        out: The GIF, by default episode.gif in that folder.
+        seed: Picks the tasks.
+    """
+    print(f"Wrote {analysis.render(run, out, seed)}")
+
+
+def main(argv: list[str]) -> None:
+    cli.parse(command, "render", argv)
+
+
+if __name__ == "__main__":
+    cli.run(main)
