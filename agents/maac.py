@@ -99,4 +99,5 @@ class MAAC(Saved):
         policy_loss = weighted_mean(losses, acting)
         self.actor.descend(policy_loss)
         entropy = weighted_mean(-(probs * log_probs).sum(-1).detach(), acting)
-        return {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+        report = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+        return report | {"value": returns.mean()}

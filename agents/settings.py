@@ -47,6 +47,8 @@ class OnPolicySettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class PPOSettings(OnPolicySettings):
+    hidden: Annotated[int, Within(1, 4096)] = 96
+    """Units in each hidden layer."""
     recurrent: bool = False
     """Give the actor and the critic a GRU, trained over whole episodes."""
     lr_halving: Count = 2_000_000
@@ -65,6 +67,10 @@ class PPOSettings(OnPolicySettings):
 
 @dataclass(frozen=True, kw_only=True)
 class A2CSettings(OnPolicySettings):
+    lr: Weight = 2e-3
+    """Learning rate."""
+    gamma: Share = 0.95
+    """Discount."""
     minibatches: Count = 4
     """Gradient steps on each batch, of which every step is used once."""
 

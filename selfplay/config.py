@@ -80,7 +80,7 @@ class Config:
     teaching: TeachingSettings = TeachingSettings()
     """The selfplay and random-alice curricula."""
     alice: settings.PPOSettings = settings.PPOSettings(
-        lr=1e-3, gamma=1.0, gae_lambda=0.9, epochs=1, minibatches=2, entropy=0.15
+        hidden=64, lr=1e-3, gamma=1.0, gae_lambda=0.9, epochs=1, minibatches=2, entropy=0.15
     )
     """Alice, if she is mappo or ippo. Otherwise she has her algorithm's settings, undiscounted."""
     stop: settings.PPOSettings = settings.PPOSettings(

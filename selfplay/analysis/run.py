@@ -107,7 +107,7 @@ class Run:
             text = text.rpartition("\n")[0] or header  # the last line may be half written
         try:
             frame = pd.read_csv(
-                io.StringIO(text), usecols=header.split(","), float_precision="round_trip"
+                io.StringIO(text), usecols=header.split(",")
             )
             return frame.astype(
                 {column: float for column in ("value", "success") if column in frame}

@@ -134,7 +134,7 @@ class SelfPlay:
             "stop": turn.seat("stop", reward.mean(2, keepdims=True)),
         }
         scalars["alice/reward"] = lessons["stop"].reward.sum(0).mean()
-        her_block = block > 0 and self._iteration // block % 2 == 1
+        her_block = block > 0 and (self._iteration - 1) // block % 2 == 1
         scalars = {name: float(value) for name, value in scalars.items()}
         return Feedback(scalars, lessons if her_block or not block else {}, learners_rest=her_block)
 

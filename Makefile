@@ -1,0 +1,23 @@
+PYTHON ?= python3
+BIN := .venv/bin
+ARGS ?= --learners 3
+
+.PHONY: run test lint
+
+run: .venv/viewer.installed
+	$(BIN)/python -m selfplay.run $(ARGS)
+
+test: .venv/test.installed
+	$(BIN)/python -m pytest -n 2 --dist loadgroup
+
+lint: .venv/test.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The stem names an extra.
+.venv/%.installed: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[$*]"
+	touch $@

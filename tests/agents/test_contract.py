@@ -1,0 +1,150 @@
+"""What every learner promises."""
+
+import dataclasses
+
+import numpy as np
+import onnxruntime
+import pytest
+
+from selfplay import agents
+from selfplay.agents.episodes import DONE, SEEN
+from selfplay.analysis.exporting import as_onnx
+from selfplay.envs.base import Entities
+from selfplay.rollout import rollout
+from selfplay.storage import bundles
+from tests import toys
+from tests.helpers import assert_same_state, leaves
+
+VARIANTS = [(algo, {}) for algo in agents.LEARNERS] + [
+    ("mappo", {"recurrent": True, "joint_ratio": True, "dual_clip": 3.0}),
+    ("ippo", {"recurrent": True, "value_norm": False, "augment": True}),
+    ("qmix", {"dueling": True, "priority": 0.6, "recurrent": False}),
+    ("maddpg", {"ensemble": 2, "noise": "parameter", "priority": 0.6, "updates_per_step": 0.12}),
+]
+every_learner = pytest.mark.parametrize(("algo", "changes"), VARIANTS, ids=str)
+
+
+def ragged(learner, toy, seed):
+    """Episodes of one to four steps."""
+    rng = np.random.default_rng(seed)
+    tasks = dataclasses.replace(toy.sample(24, rng), limit=rng.integers(1, 5, 24))
+    return rollout(toy, learner.policy, tasks, rng).episodes
+
+
+@every_learner
+def test_it_learns_to_follow_a_cue_and_never_picks_a_masked_action(algo, changes):
+    toy, rng = toys.cue_game(), np.random.default_rng(0)
+    learner = toys.learner_for(algo, toy, **changes)
+    for _ in range(30):
+        episodes = toys.play(learner, toy, 64, rng).episodes
+        assert np.take_along_axis(episodes.available[:-1], episodes.actions[..., None], -1).all()
+        learner.update(episodes, None, rng)
+    assert toys.greedy_return(learner, toy) > 0.95
+
+
+def test_with_the_cue_hidden_there_is_nothing_to_learn():
+    toy = toys.cue_game(hidden=True)
+    toys.practise(learner := toys.learner_for("mappo", toy), toy, 30)
+    assert toys.greedy_return(learner, toy) < 0.45
+
+
+@pytest.mark.parametrize("algo", agents.LEARNERS)
+def test_it_learns_continuous_actions_or_is_refused_by_name(algo):
+    toy = toys.Toy(
+        see=lambda cue, past: np.eye(3)[cue],
+        pay=lambda cue, past: -np.square(past[-1][..., 0] - (2 + cue / 2)).mean(1),
+        actions=1,
+        bounds=(1.5, 3.5),
+    )
+    if not agents.LEARNERS[algo].continuous:
+        with pytest.raises(ValueError, match=f"{algo} needs discrete actions"):
+            toys.learner_for(algo, toy)
+        return
+    toys.practise(learner := toys.learner_for(algo, toy), toy, 60)
+    assert toys.greedy_return(learner, toy) > -0.03  # ignoring the cue gives −0.167 at best
+
+
+@every_learner
+def test_junk_in_the_padding_changes_nothing(algo, changes):
+    toy = toys.cue_game(steps=4, ends=False)
+    clean, dirty = (toys.learner_for(algo, toy, **changes) for _ in range(2))
+    episodes, junk = ragged(clean, toy, 0), {}
+    for name in SEEN + DONE:
+        array = vars(episodes)[name]
+        array = np.concatenate([array, array[:3]])
+        padding = np.arange(len(array))[:, None] >= episodes.length + (name in SEEN)
+        array[padding] = {"f": np.nan, "i": 99, "b": True}[array.dtype.kind]
+        junk[name] = array
+    before = leaves(clean.policy.state_dict())
+    for learner, given in ((clean, episodes), (dirty, dataclasses.replace(episodes, **junk))):
+        learner.update(given, given, np.random.default_rng(1))
+    assert_same_state(clean.state_dict(), dirty.state_dict())
+    assert any((before[k] != v).any() for k, v in leaves(clean.policy.state_dict()).items() if v.ndim)
+
+
+@pytest.mark.parametrize("algo", agents.LEARNERS)
+@pytest.mark.parametrize("ends", [False, True])
+def test_it_bootstraps_at_a_time_limit_and_only_there(algo, ends):
+    """One point a step at γ = 0.9 is worth 10 if the end is only a cut, and else under 3."""
+    toy = toys.Toy(toys.blind, lambda cue, past: 1.0, actions=2, steps=3, ends=ends)
+    learner = toys.learner_for(algo, toy, gamma=0.9, **{"entropy": 0} if algo == "maac" else {})
+    if hasattr(learner.policy, "settings") and hasattr(learner.policy.settings, "recurrent"):
+        learner = toys.learner_for(algo, toy, gamma=0.9, recurrent=False)  # a GRU would count steps
+    report = toys.practise(learner, toy, 110, count=16)
+    value = report["value"] if "value" in report else value_of(learner, toy)
+    assert value == (pytest.approx(2, abs=0.8) if ends else pytest.approx(10, abs=1.2))
+
+
+def value_of(learner, toy):
+    rows = learner.policy.rows(toys.play(learner, toy, 1, None).episodes)
+    mean, spread = learner.critic.scale.mean_and_spread()
+    return mean + spread * learner.critic(rows).mean().item()
+
+
+@every_learner
+def test_it_goes_on_exactly_from_a_saved_state(algo, changes, tmp_path):
+    toy = toys.cue_game(steps=4)
+    first, second = (toys.learner_for(algo, toy, seed, **changes) for seed in (0, 1))
+    toys.practise(first, toy, 2, count=16)
+    bundles.write(tmp_path / "state", first.state_dict())
+    second.load_state_dict(bundles.read(tmp_path / "state"))
+    reports = [toys.practise(learner, toy, 2, count=16, seed=5) for learner in (first, second)]
+    assert reports[0] == reports[1] != {}
+    assert_same_state(first.state_dict(), second.state_dict())
+
+
+@pytest.mark.parametrize("algo", agents.LEARNERS)
+def test_demonstrations_teach_it_where_no_reward_does(algo):
+    toy, rng = toys.Toy(lambda cue, past: np.eye(3)[cue], lambda cue, past: 0, 3), np.random.default_rng(0)
+    learner = toys.learner_for(algo, toy, cloning=2.0)
+    for _ in range(20):
+        own, other = (toys.play(learner, toy, 64, rng).episodes for _ in range(2))
+        learner.update(own, dataclasses.replace(other, actions=other.obs[:1].argmax(-1)), rng)
+    assert toys.greedy_return(learner, toys.cue_game()) == 1
+
+
+@pytest.mark.parametrize(
+    ("algo", "changes"), [*VARIANTS[:-1], ("mappo", {"bounds": (0, 1)}), ("maddpg", {"bounds": (0, 1)})], ids=str
+)
+def test_its_export_acts_the_same_under_onnxruntime(algo, changes):
+    changes, toy, rng = dict(changes), toys.cue_game(team=3), np.random.default_rng(0)
+    shape = {"obs_size": 8, "entities": (Entities(1, 3, 2, True),), "bounds": changes.pop("bounds", None)}
+    toy.spec = dataclasses.replace(toy.spec, **shape)
+    policy = toys.learner_for(algo, toy, **changes).policy
+    session = onnxruntime.InferenceSession(as_onnx(policy, toy.spec))
+    for worlds in (1, 7):
+        ours = theirs = policy.first_memory(worlds)
+        for _ in range(4):
+            obs, available = rng.normal(size=(worlds, 3, 8)).astype(np.float32), rng.random((worlds, 3, 3)) < 0.7
+            expected, ours = policy.act(obs, available, ours, None)
+            got, theirs = session.run(None, {"obs": obs, "available": available, "memory": theirs})
+            np.testing.assert_allclose(got, expected, atol=1e-5)
+            np.testing.assert_allclose(theirs, ours, atol=1e-5)
+
+
+def test_the_docs_learner_plugs_in_by_import_path(examples):
+    toy = toys.cue_game()
+    toys.practise(learner := toys.learner_for("reinforce:Reinforce", toy), toy, 30)
+    assert toys.greedy_return(learner, toy) == 1
+    with pytest.raises(ValueError, match="not a learner"):
+        toys.learner_for("os:getcwd", toy)

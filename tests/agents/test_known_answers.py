@@ -1,0 +1,195 @@
+"""Small problems on which each algorithm's answer can be worked out by hand."""
+
+import dataclasses
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from selfplay.agents.actor_critic import experience, policy_gradient
+from selfplay.agents.kfac import KFAC
+from selfplay.agents.layers import linear
+from selfplay.agents.liir import meta_objective
+from selfplay.agents.q_agents import margin_loss
+from selfplay.agents.rows import Rows
+from tests import toys
+from tests.helpers import assert_same_state, leaves
+
+UNIFORM = {"epsilon": 1.0, "recurrent": False, "td_lambda": 0.0, "gamma": 0.99, "batch": 128}
+
+
+def two_step_game():
+    """Agent 0 picks game A, in which anything pays 7, or B, which pays [[0, 1], [1, 8]]."""
+
+    def see(cue, past):
+        stage = 1 + past[0][:, 0] if past else np.zeros(len(cue), int)
+        return np.eye(3)[stage][:, None].repeat(2, 1)
+
+    def pay(cue, past):
+        in_b = np.array([[0, 1], [1, 8]])[past[-1][:, 0], past[-1][:, 1]]
+        return (len(past) == 2) * np.where(past[0][:, 0], in_b, 7)
+
+    return toys.Toy(see, pay, actions=2, steps=2)
+
+
+@pytest.mark.parametrize(("algo", "best", "first_values"), [("qmix", 8, (6.93, 7.92)), ("vdn", 7, (6.93, 6.435))])
+def test_qmix_gets_8_where_vdn_gets_7(algo, best, first_values):
+    toy = two_step_game()
+    learner = toys.learner_for(algo, toy, **UNIFORM)
+    toys.practise(learner, toy, 70)
+    assert toys.greedy_return(learner, toy) == best
+    rows = Rows.of(toys.play(learner, toy, 1, None).episodes.unpadded(), np.array([3]))
+    values, team = learner.policy.values(rows), learner.team.online
+    found = [team.mix(values, torch.tensor([[game, 0]] * 3), rows)[0].item() for game in (0, 1)]
+    assert found == pytest.approx(first_values, abs=0.4)
+
+
+@pytest.mark.parametrize(("algo", "best"), [("qmix", 0), ("ow-qmix", 8), ("cw-qmix", 8)])
+def test_weighted_qmix_solves_the_matrix_game_that_qmix_fails(algo, best):
+    toy, found = toys.matrix_game([[8, -12, -12], [-12, 0, 0], [-12, 0, 0]]), []
+    for seed in range(3):
+        toys.practise(learner := toys.learner_for(algo, toy, seed, **UNIFORM), toy, 80, seed=seed)
+        found.append(toys.greedy_return(learner, toy))
+    assert np.median(found) == best
+
+
+def test_the_meta_gradient_of_liir_equals_finite_differences():
+    """One state and two actions, the first paying 1. Two samples, one of each, give exact means."""
+
+    def gain(eta):
+        theta = {"logit": torch.zeros((), dtype=torch.float64, requires_grad=True)}
+        paid, signs = torch.tensor([[1.0], [0.0]]).double(), torch.tensor([[1.0], [-1.0]]).double()
+
+        def log_probs(weights):
+            return torch.nn.functional.logsigmoid(signs * weights["logit"])
+
+        return meta_objective(log_probs, theta, paid + eta[:, None], paid, torch.ones(2, 1), step=1.0)
+
+    eta = torch.zeros(2, dtype=torch.float64, requires_grad=True)
+    assert gain(eta).item() == pytest.approx(1 / (1 + math.exp(-0.25)))
+    assert torch.autograd.grad(gain(eta), eta)[0].tolist() == pytest.approx([0.0615, -0.0615], abs=1e-4)
+    assert torch.autograd.gradcheck(gain, eta)
+
+
+def test_liir_learns_to_reward_what_helps_the_team():
+    toy = toys.Toy(toys.blind, lambda cue, past: (past[-1] == 0).sum(1), actions=2)
+    toys.practise(learner := toys.learner_for("liir", toy), toy, 15)
+    helpful, idle = learner.intrinsic(torch.ones(2, 2, 1), torch.tensor([[0, 0], [1, 1]]))
+    assert (helpful > idle + 0.1).all()
+
+
+def test_maac_finds_the_soft_optimum_from_lopsided_replay():
+    toy, rng = toys.Toy(toys.blind, lambda cue, past: (past[-1] == 0).sum(1), actions=2), np.random.default_rng(0)
+    learner = toys.learner_for("maac", toy, entropy=1.0, batch=256, output_penalty=0)
+    for _ in range(80):
+        actions = (rng.random((1, 64, 2)) < 0.9).astype(int)
+        reward = (actions == 0).sum(2, keepdims=True).repeat(2, 2).astype(np.float32)
+        episodes = toys.play(learner, toy, 64, rng).episodes
+        learner.update(dataclasses.replace(episodes, actions=actions, reward=reward), None, rng)
+    obs = torch.ones(2, 2, 1)
+    assert learner.policy.trunk(obs).softmax(-1)[0, 0, 0].item() == pytest.approx(0.731, abs=0.03)
+    values = learner.critic.online(obs, torch.tensor([[0, 1], [1, 1]]))
+    assert torch.equal(values[0, 0], values[1, 0])
+    assert (values[0, 1] - values[1, 1]).tolist() == pytest.approx([1, 1], abs=0.2)
+
+
+@pytest.mark.parametrize("speaker", [0, 1])
+def test_bicnet_passes_a_bit_either_way_and_maddpg_cannot(speaker):
+    toy = toys.Toy(
+        see=lambda cue, past: ((2.0 * (cue > 0) - 1) * (np.arange(2) == speaker))[..., None],
+        pay=lambda cue, past: past[-1][:, 1 - speaker] == cue[:, speaker],
+        actions=2,
+    )
+    toy.sample = lambda count, rng: toys.Tasks.bare(rng.integers(2, size=(count, 2)), 1)
+    report = toys.practise(talking := toys.learner_for("bicnet", toy), toy, 70)
+    toys.practise(silent := toys.learner_for("maddpg", toy), toy, 30)
+    assert toys.greedy_return(talking, toy) == 1
+    assert toys.greedy_return(silent, toy) == pytest.approx(0.5, abs=0.08)
+    assert report["value"] <= 1
+
+
+def bowl():
+    def pay(cue, past):
+        first, second = past[-1][..., 0].T
+        return -((first + second - 1) ** 2) - (first - second) ** 2
+
+    return toys.Toy(toys.seats, pay, actions=1, bounds=(-1, 1))
+
+
+@pytest.mark.parametrize("noise", ["gaussian", "ou", "parameter"])
+def test_maddpg_finds_the_bottom_of_a_bowl(noise):
+    toys.practise(learner := toys.learner_for("maddpg", bowl(), noise=noise), bowl(), 120)
+    assert toys.play(learner, bowl(), 1, None).episodes.actions.ravel() == pytest.approx([0.5, 0.5], abs=0.12)
+
+
+def test_each_sub_policy_plays_a_third_and_learns_from_its_own_episodes_alone():
+    toy, rng = toys.cue_game(steps=3), np.random.default_rng(0)
+    learner = toys.learner_for("maddpg", toy, ensemble=3, updates_per_step=0.002)
+    policy, memory = learner.policy, learner.policy.first_memory(900)
+    obs, available = np.zeros((900, 2, 3), np.float32), np.ones((900, 2, 3), bool)
+    drawn = [(memory := policy.act(obs, available, memory, rng)[1])[..., 0] for _ in range(3)]
+    assert (np.array(drawn) == drawn[0][:, :1]).all()
+    assert np.bincount(drawn[0][:, 0].astype(int))[1:] == pytest.approx([300] * 3, abs=45)
+    episodes = toys.play(learner, toy, 900, rng).episodes
+    before = [leaves(actor.state_dict()) for actor in policy.actors]
+    learner.update(episodes.select(episodes.memory[:, 0, 0] == 2), None, rng)
+    after = [leaves(actor.state_dict()) for actor in policy.actors]
+    assert_same_state({0: before[0], 2: before[2]}, {0: after[0], 2: after[2]})
+    assert (before[1]["/head.weight"] != after[1]["/head.weight"]).any()
+
+
+@pytest.mark.parametrize(("noise", "correlation"), [("gaussian", 0), ("ou", 0.85)])
+def test_action_noise_has_its_size_and_memory(noise, correlation):
+    toy = toys.Toy(toys.blind, lambda cue, past: 0, actions=1, steps=30, bounds=(-1, 1))
+    learner = toys.learner_for("maddpg", toy, noise=noise, noise_scale=0.2)
+    *_, before, last = toys.play(learner, toy, 2000, np.random.default_rng(0)).episodes.actions
+    assert last.std() == pytest.approx(0.2, abs=0.01)
+    assert np.corrcoef(before.ravel(), last.ravel())[0, 1] == pytest.approx(correlation, abs=0.04)
+
+
+def test_parameter_noise_adapts_until_it_moves_actions_by_the_noise_scale():
+    rng, moved = np.random.default_rng(0), []
+    learner = toys.learner_for("maddpg", bowl(), noise="parameter", noise_scale=0.4, updates_per_step=0)
+    clean = toys.play(learner, bowl(), 1, None).episodes.actions
+    for _ in range(300):
+        episodes = toys.play(learner, bowl(), 2, rng).episodes
+        learner.update(episodes, None, rng)
+        moved.append(np.sqrt(np.square(episodes.actions - clean).mean()))
+    assert np.median(moved[100:]) == pytest.approx(0.4, abs=0.08)
+
+
+def test_the_margin_of_dqfd_counts_demonstrated_steps_and_available_actions_only():
+    values = torch.tensor([[1.0, 3.0, 9.0], [5.0, 1.0, 0.0], [0.0, 7.0, 0.0]])[:, None]
+    columns = {
+        "actions": torch.zeros(3, 1, dtype=torch.long),
+        "available": torch.tensor([True, True, False]).expand(3, 1, 3),
+        "shown": torch.tensor([True, True, False]),
+        "weight": torch.ones(3),
+    }
+    assert margin_loss(values, Rows(columns, None), 0.8).item() == pytest.approx((3 + 0.8 - 1) / 3)
+
+
+def test_the_gradient_of_a2c_on_a_bandit_is_the_expected_one():
+    """Normalised advantages are ±1 at even odds, so the slope on the paying logit is 0.5."""
+    toy = toys.Toy(toys.blind, lambda cue, past: past[-1][:, 0] == 0, actions=2, team=1)
+    learner = toys.learner_for("a2c", toy)
+    rows = experience(learner.policy, learner.critic, toys.play(learner, toy, 4000, np.random.default_rng(0)).episodes)
+    loss, entropy = policy_gradient(learner.policy, rows, None, learner.settings)
+    assert torch.autograd.grad(-loss, learner.policy.trunk.head.bias)[0].tolist() == pytest.approx([0.5, -0.5], abs=0.01)
+    assert entropy.item() == pytest.approx(math.log(2), abs=1e-3)
+
+
+@pytest.mark.parametrize("trust_region", [1e9, 0.02])
+def test_kfac_solves_least_squares_in_one_step_or_stops_at_the_trust_region(trust_region):
+    """For a linear model with unit Gaussian noise, the natural gradient is Newton's step."""
+    rng = np.random.default_rng(0)
+    inputs = torch.tensor(rng.normal(size=(500, 3)) * [10, 1, 0.1], dtype=torch.float32)
+    wanted, layer = inputs @ torch.tensor([[1.0], [-2.0], [3.0]]) + 4, linear(3, 1, 0.0, rng)
+    steps, signs = KFAC(layer, 1.0, trust_region, damping=1e-12), torch.tensor(rng.choice([-1, 1], (500, 1)))
+    steps.measure(lambda: -0.5 * ((out := layer(inputs)) - out.detach() - signs).square())
+    steps.descend(0.5 * (layer(inputs) - wanted).square().mean())
+    if trust_region > 1:
+        assert [*layer.weight[0].tolist(), layer.bias.item()] == pytest.approx([1, -2, 3, 4], abs=0.01)
+    else:
+        assert 0.5 * layer(inputs).square().mean().item() == pytest.approx(trust_region, rel=0.01)

@@ -1,0 +1,35 @@
+import os
+import re
+from pathlib import Path
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side, one on each core
+
+import hypothesis
+import pytest
+
+import selfplay
+
+hypothesis.settings.register_profile(
+    "quick", max_examples=25, deadline=None, derandomize=True, database=None
+)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def run(tmp_path_factory):
+    """Two learners that have learned a good part of `landmarks`. Do not change it."""
+    out = tmp_path_factory.mktemp("runs") / "trained"
+    config = selfplay.Config(learners=2, steps=800_000, eval_every=100_000, eval_tasks=200, out=out)
+    return selfplay.train(config, quiet=True)
+
+
+@pytest.fixture
+def examples(tmp_path, monkeypatch):
+    """Makes the docs' example modules importable. Each block starts with its file's name."""
+    folder = tmp_path / "examples"
+    folder.mkdir()
+    for page in (Path(__file__).parent.parent / "docs").glob("*.md"):
+        for code, name in re.findall(r"```python\n(# (\w+\.py)\n.*?)```", page.read_text(), re.S):
+            (folder / name).write_text(code)
+    monkeypatch.syspath_prepend(folder)
+    return folder

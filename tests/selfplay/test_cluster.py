@@ -1,0 +1,65 @@
+"""Each test starts a Ray of its own, on loopback."""
+
+import ipaddress
+import os
+import signal
+import socket
+import time
+
+import psutil
+import pytest
+
+import selfplay
+from tests.helpers import ROOT, assert_same_run, launch, train
+
+pytestmark = pytest.mark.xdist_group("ray")
+SHARDED = {"worlds": 300, "steps": 40_000, "eval_every": 10_000, "algo": "mappo,vdn"}
+
+
+@pytest.fixture(autouse=True)
+def importable(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+
+
+def test_workers_change_nothing_even_when_one_is_killed_and_none_is_left(tmp_path):
+    alone = train(tmp_path / "alone", **SHARDED | {"steps": 150_000})
+    train(tmp_path / "ray", **SHARDED)
+    process = launch("run", "--resume", tmp_path / "ray", "--steps", 150_000, "--workers", 2)
+    assert any(line.startswith("step=") for line in process.stdout)
+    family = psutil.Process(process.pid).children(recursive=True)
+    listening = [c.laddr.ip for p in family for c in p.net_connections("tcp") if c.status == "LISTEN"]
+    os.kill(next(p.pid for p in family if p.name().startswith("ray::Player")), signal.SIGKILL)
+    assert "Finished" in process.communicate()[0]
+    assert_same_run(tmp_path / "ray", alone.path)
+    assert listening
+    for address in map(ipaddress.ip_address, listening):
+        assert (getattr(address, "ipv4_mapped", None) or address).is_loopback
+    time.sleep(1)
+    assert not [p for p in psutil.wait_procs(family, 10)[1] if p.status() != psutil.STATUS_ZOMBIE]
+
+
+def test_two_nodes_train_and_sweep_as_one_process_does(tmp_path):
+    import selfplay.cluster  # noqa: I001 (it keeps Ray on loopback, so it comes first)
+    from ray.cluster_utils import Cluster
+
+    node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 10**8}
+    cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+    try:
+        cluster.add_node(**node)
+        for name, changes in (("main", {"learners": 3}), ("battle", {"env": "smac:3m", "algo": "ow-qmix"})):
+            spread = train(tmp_path / name, ray_address=cluster.address, **changes)
+            assert_same_run(spread.path, train(tmp_path / f"{name}-alone", **changes).path)
+        with pytest.raises(selfplay.UserError, match="the cluster has 2 CPUs"):
+            train(tmp_path / "greedy", ray_address=cluster.address, workers=3)
+        sweep = selfplay.analysis.Sweep(seeds=[0, 1], set={"steps": 1, "worlds": 4, "eval_tasks": 4})
+        assert [fault for _, fault in sweep.run(tmp_path / "sweep", ray_address=cluster.address)] == [None, None]
+        assert len(selfplay.analysis.find_runs(tmp_path / "sweep")) == 2
+    finally:
+        cluster.shutdown()
+
+
+def test_an_address_with_no_cluster_is_refused_at_once(tmp_path):
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        with pytest.raises(selfplay.UserError, match="no Ray cluster answers"):
+            train(tmp_path, ray_address=f"127.0.0.1:{ours.getsockname()[1]}")
