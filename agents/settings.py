@@ -117,11 +117,13 @@ class ReplaySettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class QSettings(ReplaySettings):
-    gamma: Share = 0.97
-    """Discount."""
+    lr: Weight = 2e-3
+    """Learning rate."""
+    tau: Share = 0.03
+    """How far target networks move at each update."""
     batch: Count = 32
     """Episodes replayed in each update."""
-    updates_per_step: Weight = 0.004
+    updates_per_step: Weight = 0.008
     """Gradient steps for each step that this learner plays."""
     max_grad_norm: Weight = 10.0
     """Gradients longer than this are shortened."""

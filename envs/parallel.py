@@ -26,6 +26,17 @@ def parallel_env(
     return OneWorld(world, env, render_mode, seed)
 
 
+class Masked(spaces.Discrete):  # type: ignore[type-arg]
+    """Samples among the actions that are available now, since a world refuses the others."""
+
+    mask: np.ndarray | None = None
+
+    def sample(self, mask: Any = None, probability: Any = None) -> Any:
+        if probability is not None:
+            return super().sample(mask, probability)
+        return super().sample(self.mask if mask is None else mask)
+
+
 class OneWorld(ParallelEnv):  # type: ignore[misc]
     """An agent that dies stays listed until the episode ends, since it shares the team's reward."""
 
@@ -38,6 +49,8 @@ class OneWorld(ParallelEnv):  # type: ignore[misc]
         spec = self._world.spec
         self.observation_spaces, self.action_spaces = own_spaces(spec)
         self.possible_agents = list(self.action_spaces)
+        if spec.bounds is None:
+            self.action_spaces = {name: Masked(spec.actions) for name in self.possible_agents}
         self.agents: list[str] = []
         size = spec.state_size or spec.agents * spec.obs_size
         self.state_space = spaces.Box(-np.inf, np.inf, (size,), np.float32)
@@ -103,5 +116,5 @@ class OneWorld(ParallelEnv):  # type: ignore[misc]
         # A world that never masks an action shares one constant array among its steps.
         if self._world.spec.bounds is None and any(step.available.strides):
             for name, mask in zip(names, step.available[0].astype(np.int8), strict=True):
-                infos[name]["action_mask"] = mask
+                infos[name]["action_mask"] = self.action_spaces[name].mask = mask  # type: ignore[attr-defined]
         return dict(zip(names, step.obs[0], strict=True)), infos

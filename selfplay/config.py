@@ -40,7 +40,7 @@ class Config:
     """What pays Alice and the stop controller: grounded on landmark tasks, else learnability."""
     teacher_algo: str = "ippo"
     """Alice's algorithm."""
-    steps: Count = 12_000_000
+    steps: Count = 8_000_000
     """World steps in all, Alice's and every learner's. Evaluation is not counted."""
     seed: Whole = 0
     """The same seed gives the same run."""
@@ -54,6 +54,8 @@ class Config:
     """Let each landmark switch on by itself."""
     time_penalty: bool = False
     """Pay learners −1/limit for each step, and let them see the clock."""
+    shaping: settings.Weight = 0.15
+    """The shaped curriculum's reward for coming half the arena's width nearer."""
     worlds: Count = 128
     """Tasks in each iteration, which every learner plays once."""
     target_after: Whole | None = None
@@ -80,7 +82,7 @@ class Config:
     teaching: TeachingSettings = TeachingSettings()
     """The selfplay and random-alice curricula."""
     alice: settings.PPOSettings = settings.PPOSettings(
-        hidden=64, lr=1e-3, gamma=1.0, gae_lambda=0.9, epochs=1, minibatches=2, entropy=0.15
+        hidden=64, lr=2e-3, gamma=1.0, gae_lambda=0.9, epochs=1, minibatches=4, entropy=0.04
     )
     """Alice, if she is mappo or ippo. Otherwise she has her algorithm's settings, undiscounted."""
     stop: settings.PPOSettings = settings.PPOSettings(

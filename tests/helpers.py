@@ -34,7 +34,9 @@ def launch(verb, *flags, **options):
 
 def leaves(state, key=""):
     if isinstance(state, dict):
-        return {k: v for name, inner in state.items() for k, v in leaves(inner, f"{key}/{name}").items()}
+        return {
+            k: v for name, inner in state.items() for k, v in leaves(inner, f"{key}/{name}").items()
+        }
     return {key: np.array(state.numpy(force=True) if hasattr(state, "numpy") else state)}
 
 

@@ -83,7 +83,9 @@ QUICK |= {"tau": 0.2, "epsilon_steps": 1000, "replay_mb": 2, "minibatches": 2}
 
 def learner_for(algo, toy, seed=0, **changes):
     settings = Config().settings_of(algo)
-    quick = {k: v for k, v in QUICK.items() if hasattr(settings, k) and (k, algo) != ("lr", "acktr")}
+    quick = {
+        k: v for k, v in QUICK.items() if hasattr(settings, k) and (k, algo) != ("lr", "acktr")
+    }
     settings = dataclasses.replace(settings, **quick | changes)
     return agents.make(algo, toy.spec, settings, np.random.default_rng(seed))
 

@@ -80,7 +80,7 @@ def _alice(
     )
     turn = curriculum.take_turn(1, room)
     task, path = turn.tasks(trained.config.teaching.mode == "reverse"), turn.played.path[:, 0]
-    stop, drop, frames = turn.time[0], turn.set_time[0], []
+    stop, drop, frames = int(turn.time[0]), int(turn.set_time[0]), []
     for t in range(stop + 1):
         so_far = {
             "landmark_mask": task.landmark_mask & (t >= drop),

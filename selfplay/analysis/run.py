@@ -106,9 +106,7 @@ class Run:
         if not self.summary.get("finished"):
             text = text.rpartition("\n")[0] or header  # the last line may be half written
         try:
-            frame = pd.read_csv(
-                io.StringIO(text), usecols=header.split(",")
-            )
+            frame = pd.read_csv(io.StringIO(text), usecols=header.split(","))
             return frame.astype(
                 {column: float for column in ("value", "success") if column in frame}
             )

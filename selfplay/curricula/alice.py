@@ -29,8 +29,8 @@ SLOW = 0.4  # a task solved after this share of its limit is at the frontier
 PACE, SLACK = 1.5, 6  # a paced learner gets PACE steps for each of Alice's, and SLACK more
 HEADROOM, RECENT = 1.5, 0.05  # a moving budget is HEADROOM times a mean with this newest weight
 VOTERS = 3  # target tasks that vote on Alice's legs, for each task of hers
-WEANED, LEAST_SHOWN = 0.1, 0.25  # by this success on target tasks, only this share is demonstrated
-SOLVABLE = 2.0  # the grounded reward for a solved task, while the learners solve none
+WEANED = 0.1  # the success on target tasks at which demonstrations have fallen to their least
+SOLVABLE = 1.0  # the grounded reward for a solved task, while the learners solve none
 STEP_COST = 0.02  # of each of Alice's steps, under the grounded reward
 
 
@@ -103,7 +103,7 @@ class SelfPlay:
         shown = demonstrate(
             world, joint, side_by_side([p.path for p in played]), proposal.tasks[: len(joint)]
         )
-        share = max(LEAST_SHOWN, 1 - self._target_success / WEANED)
+        share = max(settings.demonstrated, 1 - self._target_success / WEANED)
         kept = room.rng.random(len(shown.tasks)) < share
         shown = Demonstrations(shown.episodes.select(kept), shown.tasks[kept])
         return dataclasses.replace(proposal, demonstrations=shown)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,8 @@ class Targets:
         if shaped and config.time_penalty:
             raise ValueError("the shaped curriculum and time_penalty both replace the reward")
         self.teachers: dict[str, Learner] = {}
-        self._world, self._wrap = world, Shaped if shaped else None
+        self._world = world
+        self._wrap = functools.partial(Shaped, weight=config.shaping) if shaped else None
 
     def propose(self, count: int, room: Classroom) -> Proposal:
         return Proposal.of([("target", self._world.sample(count, room.rng))], wrap=self._wrap)
@@ -68,12 +70,15 @@ class TimePenalty(Repaid):
 class Shaped(Repaid):
     """The hand-made control: the team also earns every fall in its distance from the goals."""
 
-    WEIGHT = 0.5
     SWITCHING_ON = 3.0  # outweighs the distance to the zone, which then begins to count
+
+    def __init__(self, world: LandmarkWorld, weight: float) -> None:
+        super().__init__(world)
+        self._weight = weight
 
     def step(self, actions: np.ndarray) -> Step:
         before, step = self._distance(), self._world.step(actions)
-        step.reward += self.WEIGHT * (before - self._distance())[:, None]
+        step.reward += self._weight * (before - self._distance())[:, None]
         return step
 
     def _distance(self) -> np.ndarray:

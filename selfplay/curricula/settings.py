@@ -8,7 +8,7 @@ from selfplay.agents.settings import Count, Share, Weight, Whole, Within
 
 @dataclass(frozen=True, kw_only=True)
 class TeachingSettings:
-    warmup: Whole = 100_000
+    warmup: Whole = 250_000
     """Steps during which a random Alice makes every task."""
     random_share: Share = 0.05
     """Share of the tasks that a random Alice makes."""
@@ -18,7 +18,9 @@ class TeachingSettings:
     """Share that are mutations of target tasks solved only slowly. Alice makes all the rest."""
     mutation: Weight = 0.1
     """How far replayed landmarks and zones move, in half-widths of the arena."""
-    limit: Annotated[int, Within(2)] = 20
+    demonstrated: Share = 0.5
+    """Share of Alice's tasks that still come with her path once learners solve target tasks."""
+    limit: Annotated[int, Within(2)] = 35
     """Alice's steps, at most. She never gets more than the learners."""
     patience: Annotated[float, Within(1.01)] = 6
     """Steps that an untrained stop controller waits, on average, before each of its decisions."""

@@ -79,7 +79,9 @@ def test_junk_in_the_padding_changes_nothing(algo, changes):
     for learner, given in ((clean, episodes), (dirty, dataclasses.replace(episodes, **junk))):
         learner.update(given, given, np.random.default_rng(1))
     assert_same_state(clean.state_dict(), dirty.state_dict())
-    assert any((before[k] != v).any() for k, v in leaves(clean.policy.state_dict()).items() if v.ndim)
+    assert any(
+        (before[k] != v).any() for k, v in leaves(clean.policy.state_dict()).items() if v.ndim
+    )
 
 
 @pytest.mark.parametrize("algo", agents.LEARNERS)
@@ -115,7 +117,10 @@ def test_it_goes_on_exactly_from_a_saved_state(algo, changes, tmp_path):
 
 @pytest.mark.parametrize("algo", agents.LEARNERS)
 def test_demonstrations_teach_it_where_no_reward_does(algo):
-    toy, rng = toys.Toy(lambda cue, past: np.eye(3)[cue], lambda cue, past: 0, 3), np.random.default_rng(0)
+    toy, rng = (
+        toys.Toy(lambda cue, past: np.eye(3)[cue], lambda cue, past: 0, 3),
+        np.random.default_rng(0),
+    )
     learner = toys.learner_for(algo, toy, cloning=2.0)
     for _ in range(20):
         own, other = (toys.play(learner, toy, 64, rng).episodes for _ in range(2))
@@ -124,18 +129,27 @@ def test_demonstrations_teach_it_where_no_reward_does(algo):
 
 
 @pytest.mark.parametrize(
-    ("algo", "changes"), [*VARIANTS[:-1], ("mappo", {"bounds": (0, 1)}), ("maddpg", {"bounds": (0, 1)})], ids=str
+    ("algo", "changes"),
+    [*VARIANTS[:-1], ("mappo", {"bounds": (0, 1)}), ("maddpg", {"bounds": (0, 1)})],
+    ids=str,
 )
 def test_its_export_acts_the_same_under_onnxruntime(algo, changes):
     changes, toy, rng = dict(changes), toys.cue_game(team=3), np.random.default_rng(0)
-    shape = {"obs_size": 8, "entities": (Entities(1, 3, 2, True),), "bounds": changes.pop("bounds", None)}
+    shape = {
+        "obs_size": 8,
+        "entities": (Entities(1, 3, 2, True),),
+        "bounds": changes.pop("bounds", None),
+    }
     toy.spec = dataclasses.replace(toy.spec, **shape)
     policy = toys.learner_for(algo, toy, **changes).policy
     session = onnxruntime.InferenceSession(as_onnx(policy, toy.spec))
     for worlds in (1, 7):
         ours = theirs = policy.first_memory(worlds)
         for _ in range(4):
-            obs, available = rng.normal(size=(worlds, 3, 8)).astype(np.float32), rng.random((worlds, 3, 3)) < 0.7
+            obs, available = (
+                rng.normal(size=(worlds, 3, 8)).astype(np.float32),
+                rng.random((worlds, 3, 3)) < 0.7,
+            )
             expected, ours = policy.act(obs, available, ours, None)
             got, theirs = session.run(None, {"obs": obs, "available": available, "memory": theirs})
             np.testing.assert_allclose(got, expected, atol=1e-5)

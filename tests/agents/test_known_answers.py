@@ -33,7 +33,9 @@ def two_step_game():
     return toys.Toy(see, pay, actions=2, steps=2)
 
 
-@pytest.mark.parametrize(("algo", "best", "first_values"), [("qmix", 8, (6.93, 7.92)), ("vdn", 7, (6.93, 6.435))])
+@pytest.mark.parametrize(
+    ("algo", "best", "first_values"), [("qmix", 8, (6.93, 7.92)), ("vdn", 7, (6.93, 6.435))]
+)
 def test_qmix_gets_8_where_vdn_gets_7(algo, best, first_values):
     toy = two_step_game()
     learner = toys.learner_for(algo, toy, **UNIFORM)
@@ -64,11 +66,15 @@ def test_the_meta_gradient_of_liir_equals_finite_differences():
         def log_probs(weights):
             return torch.nn.functional.logsigmoid(signs * weights["logit"])
 
-        return meta_objective(log_probs, theta, paid + eta[:, None], paid, torch.ones(2, 1), step=1.0)
+        return meta_objective(
+            log_probs, theta, paid + eta[:, None], paid, torch.ones(2, 1), step=1.0
+        )
 
     eta = torch.zeros(2, dtype=torch.float64, requires_grad=True)
     assert gain(eta).item() == pytest.approx(1 / (1 + math.exp(-0.25)))
-    assert torch.autograd.grad(gain(eta), eta)[0].tolist() == pytest.approx([0.0615, -0.0615], abs=1e-4)
+    assert torch.autograd.grad(gain(eta), eta)[0].tolist() == pytest.approx(
+        [0.0615, -0.0615], abs=1e-4
+    )
     assert torch.autograd.gradcheck(gain, eta)
 
 
@@ -80,7 +86,10 @@ def test_liir_learns_to_reward_what_helps_the_team():
 
 
 def test_maac_finds_the_soft_optimum_from_lopsided_replay():
-    toy, rng = toys.Toy(toys.blind, lambda cue, past: (past[-1] == 0).sum(1), actions=2), np.random.default_rng(0)
+    toy, rng = (
+        toys.Toy(toys.blind, lambda cue, past: (past[-1] == 0).sum(1), actions=2),
+        np.random.default_rng(0),
+    )
     learner = toys.learner_for("maac", toy, entropy=1.0, batch=256, output_penalty=0)
     for _ in range(80):
         actions = (rng.random((1, 64, 2)) < 0.9).astype(int)
@@ -120,7 +129,9 @@ def bowl():
 @pytest.mark.parametrize("noise", ["gaussian", "ou", "parameter"])
 def test_maddpg_finds_the_bottom_of_a_bowl(noise):
     toys.practise(learner := toys.learner_for("maddpg", bowl(), noise=noise), bowl(), 120)
-    assert toys.play(learner, bowl(), 1, None).episodes.actions.ravel() == pytest.approx([0.5, 0.5], abs=0.12)
+    assert toys.play(learner, bowl(), 1, None).episodes.actions.ravel() == pytest.approx(
+        [0.5, 0.5], abs=0.12
+    )
 
 
 def test_each_sub_policy_plays_a_third_and_learns_from_its_own_episodes_alone():
@@ -150,7 +161,9 @@ def test_action_noise_has_its_size_and_memory(noise, correlation):
 
 def test_parameter_noise_adapts_until_it_moves_actions_by_the_noise_scale():
     rng, moved = np.random.default_rng(0), []
-    learner = toys.learner_for("maddpg", bowl(), noise="parameter", noise_scale=0.4, updates_per_step=0)
+    learner = toys.learner_for(
+        "maddpg", bowl(), noise="parameter", noise_scale=0.4, updates_per_step=0
+    )
     clean = toys.play(learner, bowl(), 1, None).episodes.actions
     for _ in range(300):
         episodes = toys.play(learner, bowl(), 2, rng).episodes
@@ -174,9 +187,15 @@ def test_the_gradient_of_a2c_on_a_bandit_is_the_expected_one():
     """Normalised advantages are ±1 at even odds, so the slope on the paying logit is 0.5."""
     toy = toys.Toy(toys.blind, lambda cue, past: past[-1][:, 0] == 0, actions=2, team=1)
     learner = toys.learner_for("a2c", toy)
-    rows = experience(learner.policy, learner.critic, toys.play(learner, toy, 4000, np.random.default_rng(0)).episodes)
+    rows = experience(
+        learner.policy,
+        learner.critic,
+        toys.play(learner, toy, 4000, np.random.default_rng(0)).episodes,
+    )
     loss, entropy = policy_gradient(learner.policy, rows, None, learner.settings)
-    assert torch.autograd.grad(-loss, learner.policy.trunk.head.bias)[0].tolist() == pytest.approx([0.5, -0.5], abs=0.01)
+    assert torch.autograd.grad(-loss, learner.policy.trunk.head.bias)[0].tolist() == pytest.approx(
+        [0.5, -0.5], abs=0.01
+    )
     assert entropy.item() == pytest.approx(math.log(2), abs=1e-3)
 
 
@@ -186,10 +205,15 @@ def test_kfac_solves_least_squares_in_one_step_or_stops_at_the_trust_region(trus
     rng = np.random.default_rng(0)
     inputs = torch.tensor(rng.normal(size=(500, 3)) * [10, 1, 0.1], dtype=torch.float32)
     wanted, layer = inputs @ torch.tensor([[1.0], [-2.0], [3.0]]) + 4, linear(3, 1, 0.0, rng)
-    steps, signs = KFAC(layer, 1.0, trust_region, damping=1e-12), torch.tensor(rng.choice([-1, 1], (500, 1)))
+    steps, signs = (
+        KFAC(layer, 1.0, trust_region, damping=1e-12),
+        torch.tensor(rng.choice([-1, 1], (500, 1))),
+    )
     steps.measure(lambda: -0.5 * ((out := layer(inputs)) - out.detach() - signs).square())
     steps.descend(0.5 * (layer(inputs) - wanted).square().mean())
     if trust_region > 1:
-        assert [*layer.weight[0].tolist(), layer.bias.item()] == pytest.approx([1, -2, 3, 4], abs=0.01)
+        assert [*layer.weight[0].tolist(), layer.bias.item()] == pytest.approx(
+            [1, -2, 3, 4], abs=0.01
+        )
     else:
         assert 0.5 * layer(inputs).square().mean().item() == pytest.approx(trust_region, rel=0.01)

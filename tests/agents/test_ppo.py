@@ -31,9 +31,15 @@ def test_the_clipped_objective(ratio, advantage, dual, expected):
 def test_three_ratios_of_1_1_are_clipped_only_jointly(joint):
     toy = toys.cue_game(team=3)
     learner = toys.learner_for("mappo", toy, joint_ratio=joint, entropy=0)
-    rows = experience(learner.policy, learner.critic, toys.play(learner, toy, 8, np.random.default_rng(0)).episodes)
+    rows = experience(
+        learner.policy,
+        learner.critic,
+        toys.play(learner, toy, 8, np.random.default_rng(0)).episodes,
+    )
     before = leaves(learner.policy.state_dict())
-    report = learner._descend(rows.but(log_prob=rows["log_prob"] - np.log(1.1), advantage=torch.ones(8, 3)), None)
+    report = learner._descend(
+        rows.but(log_prob=rows["log_prob"] - np.log(1.1), advantage=torch.ones(8, 3)), None
+    )
     assert -report["policy_loss"].item() == pytest.approx(1.2 if joint else 1.1)
     if joint:
         assert_same_state(before, leaves(learner.policy.state_dict()))
@@ -44,18 +50,29 @@ def test_cloning_stops_paying_at_a_ratio_of_1_2():
     learner = toys.learner_for("mappo", toy)
     episodes = toys.play(learner, toy, 8, np.random.default_rng(0)).episodes
     lesson = lessons(learner.policy, episodes, episodes, 1.0)
-    gains = [learner.policy.cloning(lesson.but(log_prob=lesson["log_prob"] - np.log(r))) for r in (1, 1.1, 2)]
+    gains = [
+        learner.policy.cloning(lesson.but(log_prob=lesson["log_prob"] - np.log(r)))
+        for r in (1, 1.1, 2)
+    ]
     assert [gain.item() for gain in gains] == pytest.approx([1, 1.1, 1.2])
 
 
-@given(st.lists(st.tuples(st.integers(1, 9), st.booleans()), min_size=1, max_size=5), st.floats(0, 1), st.floats(0, 1))
+@given(
+    st.lists(st.tuples(st.integers(1, 9), st.booleans()), min_size=1, max_size=5),
+    st.floats(0, 1),
+    st.floats(0, 1),
+)
 def test_lambda_returns_match_the_recursion(episodes, gamma, lam):
     left = np.concatenate([np.arange(length, -1, -1) for length, _ in episodes])
-    ends = (left == 1) & np.repeat([end for _, end in episodes], [length + 1 for length, _ in episodes])
+    ends = (left == 1) & np.repeat(
+        [end for _, end in episodes], [length + 1 for length, _ in episodes]
+    )
     reward, value = np.random.default_rng(0).normal(size=(2, len(left), 2))
     expected = value.copy()
     for m in np.flatnonzero(left)[::-1]:
-        expected[m] = reward[m] + gamma * (not ends[m]) * ((1 - lam) * value[m + 1] + lam * expected[m + 1])
+        expected[m] = reward[m] + gamma * (not ends[m]) * (
+            (1 - lam) * value[m + 1] + lam * expected[m + 1]
+        )
     rows = Rows.of({"left": left, "ends": ends}, np.array([length + 1 for length, _ in episodes]))
     found = lambda_returns(rows, torch.tensor(reward), torch.tensor(value), gamma, lam)
     np.testing.assert_allclose(found[left > 0], expected[left > 0], atol=1e-5)
@@ -65,9 +82,14 @@ def test_lambda_returns_match_the_recursion(episodes, gamma, lam):
 def test_our_gru_has_the_outputs_and_gradients_of_pytorchs(lengths):
     rng, theirs = np.random.default_rng(0), torch.nn.GRU(4, 4)
     ours = Recurrent(4, rng)
-    for own, other in zip(ours.parameters(), ("weight_ih", "bias_ih", "weight_hh", "bias_hh"), strict=True):
+    for own, other in zip(
+        ours.parameters(), ("weight_ih", "bias_ih", "weight_hh", "bias_hh"), strict=True
+    ):
         own.data = getattr(theirs, f"{other}_l0").data
-    steps, weight = (torch.tensor(x, requires_grad=True) for x in rng.normal(size=(2, sum(lengths), 2, 4)).astype("f"))
+    steps, weight = (
+        torch.tensor(x, requires_grad=True)
+        for x in rng.normal(size=(2, sum(lengths), 2, 4)).astype("f")
+    )
     got = ours(steps.flatten(0, 1), np.array(lengths)).view_as(steps)
     expected = torch.cat([theirs(episode)[0] for episode in steps.split(lengths)])
     torch.testing.assert_close(got, expected)
@@ -84,14 +106,18 @@ def test_our_gru_has_the_outputs_and_gradients_of_pytorchs(lengths):
 def test_recurrent_replay_equals_the_rollout(algo, monkeypatch):
     world, rng = selfplay.envs.make("smac:3m"), np.random.default_rng(0)
     policy, acted = toys.learner_for(algo, world, recurrent=True).policy, []
-    hook = policy.trunk.head.register_forward_hook(lambda layer, inputs, out: acted.append(out.view(-1, 3, 9)))
+    hook = policy.trunk.head.register_forward_hook(
+        lambda layer, inputs, out: acted.append(out.view(-1, 3, 9))
+    )
     episodes = rollout(world, policy, world.sample(6, rng), rng).episodes
     hook.remove()
     assert len(set(episodes.length)) > 1
     rows = Rows.of(episodes.unpadded(), episodes.length + 1)
     replayed = policy.values(rows) if algo == "qmix" else policy.trunk(rows["obs"], rows.lengths)
     for t, outputs in enumerate(acted):
-        torch.testing.assert_close(replayed[(rows["time"] == t) & (rows["left"] > 0)], outputs, atol=1e-5, rtol=0)
+        torch.testing.assert_close(
+            replayed[(rows["time"] == t) & (rows["left"] > 0)], outputs, atol=1e-5, rtol=0
+        )
 
 
 @pytest.mark.parametrize("recurrent", [False, True])

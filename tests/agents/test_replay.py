@@ -15,7 +15,9 @@ from tests import toys
 
 def numbered(first, lengths):
     """Episodes whose observations are their own number and the time."""
-    toy = toys.Toy(lambda cue, past: np.stack([cue, 0 * cue + len(past)], -1), lambda cue, past: 1, 2, team=1)
+    toy = toys.Toy(
+        lambda cue, past: np.stack([cue, 0 * cue + len(past)], -1), lambda cue, past: 1, 2, team=1
+    )
     tasks = toys.Tasks.bare(first + np.arange(len(lengths))[:, None], np.array(lengths))
     return rollout(toy, Chance(toy.spec), tasks, np.random.default_rng(0)).episodes
 
@@ -24,7 +26,10 @@ def replay_of(whole, **changes):
     return Replay(dataclasses.replace(ReplaySettings(), **changes), torch.nn.Identity(), whole)
 
 
-@given(st.lists(st.lists(st.integers(1, 9), min_size=1, max_size=12), min_size=1, max_size=8), st.booleans())
+@given(
+    st.lists(st.lists(st.integers(1, 9), min_size=1, max_size=12), min_size=1, max_size=8),
+    st.booleans(),
+)
 def test_what_is_drawn_is_whole_however_the_ring_has_wrapped(batches, whole):
     replay, lengths = replay_of(whole, replay_mb=0.003, batch=50), []
     for batch in batches:
@@ -37,7 +42,9 @@ def test_what_is_drawn_is_whole_however_the_ring_has_wrapped(batches, whole):
     if whole:
         assert time.tolist() == [t for length in rows.lengths for t in range(length)]
     else:
-        assert torch.equal(rows["next_obs"] - rows["obs"], torch.tensor([0.0, 1.0]).expand(50, 1, 2))
+        assert torch.equal(
+            rows["next_obs"] - rows["obs"], torch.tensor([0.0, 1.0]).expand(50, 1, 2)
+        )
     stored = replay.state_dict()["columns"]
     assert sum(column.nbytes for column in stored.values()) <= 3000
     assert len(stored["left"]) <= sum(lengths) + len(lengths)  # no padding
@@ -45,14 +52,19 @@ def test_what_is_drawn_is_whole_however_the_ring_has_wrapped(batches, whole):
 
 @pytest.mark.parametrize("whole", [False, True])
 def test_prioritised_draws_and_weights_follow_the_errors(whole):
-    replay, rng = replay_of(whole, priority=0.5, importance=1.0, batch=20_000), np.random.default_rng(0)
+    replay, rng = (
+        replay_of(whole, priority=0.5, importance=1.0, batch=20_000),
+        np.random.default_rng(0),
+    )
     replay.add(numbered(0, [1, 1, 1]), None)
     rows, drawn = replay.draw(rng)
     replay.prioritise(rows, drawn, torch.tensor([1.0, -4.0, 25.0])[rows["obs"][..., 0].long()])
     rows, _ = replay.draw(rng)
     number, weight = rows["obs"][rows["left"] > 0, 0, 0].long(), rows["weight"][rows["left"] > 0]
     assert (number.bincount() / 20_000).tolist() == pytest.approx([1 / 8, 2 / 8, 5 / 8], abs=0.01)
-    assert [weight[number == k][0].item() for k in range(3)] == pytest.approx([1, 1 / 2, 1 / 5], abs=1e-3)
+    assert [weight[number == k][0].item() for k in range(3)] == pytest.approx(
+        [1, 1 / 2, 1 / 5], abs=1e-3
+    )
 
 
 @pytest.mark.parametrize("worlds", [1, 8, 120])

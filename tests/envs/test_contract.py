@@ -67,7 +67,9 @@ def test_a_world_plays_the_same_whatever_else_is_in_its_batch(env, options):
     world.reset(tasks)
     world.keep(kept)
     for step, joint in zip(seen[1:], actions, strict=True):
-        np.testing.assert_equal(fields(world.step(joint[kept])), {k: v[kept] for k, v in fields(step).items()})
+        np.testing.assert_equal(
+            fields(world.step(joint[kept])), {k: v[kept] for k, v in fields(step).items()}
+        )
     np.testing.assert_equal([*map(fields, seen)], [*map(fields, before)])
 
 
@@ -87,7 +89,12 @@ def test_a_time_limit_truncates_and_the_world_then_holds_still(env, options):
 def test_wrong_actions_are_refused(env, options):
     world = selfplay.envs.make(env, 2, 0, **options)
     good = random_actions(world, world.reset(), np.random.default_rng(0))
-    for bad in (good[:1], good * np.nan, good.astype(str), *[good - 100] * (world.spec.bounds is None)):
+    for bad in (
+        good[:1],
+        good * np.nan,
+        good.astype(str),
+        *[good - 100] * (world.spec.bounds is None),
+    ):
         with pytest.raises(ValueError, match=r"action|failed in step"):
             world.step(bad)
 

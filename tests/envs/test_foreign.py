@@ -35,7 +35,11 @@ def test_any_family_trains_on_it(algo, tmp_path):
 def test_a_policy_scores_the_same_in_the_users_own_env(module, continuous, tmp_path):
     name = f"pettingzoo:{module.__name__}"
     run = train(tmp_path, env=name, continuous=continuous, steps=800, eval_tasks=4)
-    policy, env, total = selfplay.load_policy(run.path), module.parallel_env(continuous_actions=continuous), 0
+    policy, env, total = (
+        selfplay.load_policy(run.path),
+        module.parallel_env(continuous_actions=continuous),
+        0,
+    )
     for [seed] in held_out(selfplay.envs.make(name), "validation", 4).snapshot:
         obs, infos = env.reset(seed=int(seed))
         policy.reset()
@@ -47,7 +51,8 @@ def test_a_policy_scores_the_same_in_the_users_own_env(module, continuous, tmp_p
 
 
 @pytest.mark.parametrize(
-    ("kind", "message"), [("raises", r"KeyError: 'lost the map' \(.*uneven.py, line \d+"), ("nan", "reward is NaN")]
+    ("kind", "message"),
+    [("raises", r"KeyError: 'lost the map' \(.*uneven.py, line \d+"), ("nan", "reward is NaN")],
 )
 def test_a_faulty_env_is_named_and_the_run_can_go_on(kind, message, tmp_path, monkeypatch):
     settings = {"env": UNEVEN, "steps": 1000, "eval_every": 200, "checkpoint_seconds": 0}
@@ -76,7 +81,9 @@ def test_an_env_is_told_what_it_lacks(changes, message, tmp_path):
 
 def test_the_docs_grid_world_gets_self_play(examples, tmp_path):
     settings = {"worlds": 64, "eval_tasks": 50, "eval_every": 20_000, "teaching__warmup": 20_000}
-    run = train(tmp_path / "run", env="pettingzoo:gridworld", steps=200_000, until_success=0.8, **settings)
+    run = train(
+        tmp_path / "run", env="pettingzoo:gridworld", steps=200_000, until_success=0.8, **settings
+    )
     assert run.config.curriculum == "selfplay"
     assert run.evaluations["success"].iloc[0] < 0.1
     assert run.summary["success"][0] >= 0.8

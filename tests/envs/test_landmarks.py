@@ -31,13 +31,17 @@ def plain_step(body, push, walled):
         body[2 + axis] = 0.75 * body[2 + axis] + 0.5 * push[axis]
 
 
-@given(st.integers(1, 6), st.sampled_from(["landmarks", "rooms"]), st.booleans(), st.integers(0, 999))
+@given(
+    st.integers(1, 6), st.sampled_from(["landmarks", "rooms"]), st.booleans(), st.integers(0, 999)
+)
 def test_physics_follow_the_written_rules(agents, env, continuous, seed):
     world, rng = selfplay.envs.make(env, 1, seed, agents, continuous), np.random.default_rng(seed)
     world.reset()
     bodies = world.snapshot()[0].tolist()
     for _ in range(5):  # holding each action drives agents into the walls
-        actions = rng.uniform(-2, 2, (1, agents, 2)) if continuous else rng.integers(5, size=(1, agents))
+        actions = (
+            rng.uniform(-2, 2, (1, agents, 2)) if continuous else rng.integers(5, size=(1, agents))
+        )
         for _ in range(9):
             if world.step(actions).terminated[0]:
                 return
@@ -77,11 +81,15 @@ def test_every_agent_must_be_in_the_zone():
     assert [world.step([[NONE, LEFT]]).terminated[0] for _ in range(2)] == [False, True]
 
 
-@pytest.mark.parametrize(("env", "agents", "limit"), [("landmarks", 4, 50), ("landmarks", 5, 70), ("rooms", 3, 70)])
+@pytest.mark.parametrize(
+    ("env", "agents", "limit"), [("landmarks", 4, 50), ("landmarks", 5, 70), ("rooms", 3, 70)]
+)
 def test_target_tasks_are_uniform(env, agents, limit):
     tasks = selfplay.envs.make(env, agents=agents).sample(4000, np.random.default_rng(0))
     for points in (tasks.snapshot[..., :2], tasks.landmarks, tasks.zone[:, :2]):
-        np.testing.assert_allclose(np.quantile(points, [0, 0.25, 0.5, 1]), [-1, -0.5, 0, 1], atol=0.04)
+        np.testing.assert_allclose(
+            np.quantile(points, [0, 0.25, 0.5, 1]), [-1, -0.5, 0, 1], atol=0.04
+        )
     assert not tasks.snapshot[..., 2:].any()
     assert tasks.landmark_mask.all()
     assert (set(tasks.zone[:, 2]), set(tasks.limit)) == ({0.3}, {limit})
@@ -92,15 +100,23 @@ def test_observations_ignore_the_order_of_agents_and_landmarks(team, marks, seed
     starts, landmarks = np.random.default_rng(seed).uniform(-1, 1, (2, 4, 2))
     world, zone = selfplay.envs.make("landmarks", agents=4), [0, 0, 0.3]
     plain = world.reset(world.task({"starts": starts, "landmarks": landmarks, "zone": zone}))
-    mixed = world.reset(world.task({"starts": starts[team], "landmarks": landmarks[marks], "zone": zone}))
+    mixed = world.reset(
+        world.task({"starts": starts[team], "landmarks": landmarks[marks], "zone": zone})
+    )
     assert (mixed.obs[0] == plain.obs[0, team]).all()
 
 
 def test_with_a_clock_the_deadline_is_seen_and_terminal():
     world = selfplay.envs.make("landmarks", 1, 0, clock=True)
     steps = [world.reset()] + [world.step([[NONE] * 3]) for _ in range(50)]
-    np.testing.assert_allclose([step.obs[0, 0, -1] for step in steps], np.linspace(1, 0, 51), atol=1e-6)
-    assert (steps[-1].terminated[0], steps[-1].truncated[0], steps[-1].reward.sum()) == (True, False, 0)
+    np.testing.assert_allclose(
+        [step.obs[0, 0, -1] for step in steps], np.linspace(1, 0, 51), atol=1e-6
+    )
+    assert (steps[-1].terminated[0], steps[-1].truncated[0], steps[-1].reward.sum()) == (
+        True,
+        False,
+        0,
+    )
 
 
 @given(st.lists(st.tuples(st.integers(-3, 3), st.integers(-3, 3)), min_size=1, max_size=7))
@@ -109,7 +125,9 @@ def test_the_smallest_circle_matches_brute_force(grid_points):
     centres = [(a + b) / 2 for a, b in itertools.product(points, repeat=2)]
     for a, b, c in itertools.combinations(points, 3):
         if abs(np.linalg.det([b - a, c - a])) > 1e-9:
-            centres.append(np.linalg.solve(2 * np.array([b - a, c - a]), [b @ b - a @ a, c @ c - a @ a]))
+            centres.append(
+                np.linalg.solve(2 * np.array([b - a, c - a]), [b @ b - a @ a, c @ c - a @ a])
+            )
     best = min(max(math.dist(centre, point) for point in points) for centre in centres)
     *centre, radius = smallest_circles(points[None])[0]
     assert radius == pytest.approx(best, abs=1e-8)

@@ -20,7 +20,9 @@ def game(monkeypatch):
             self.calls[-1] = "launch"
 
         def reset(self):
-            self.calls.append("reset" if getattr(self, "battles_game", 0) or self._time <= 0 else "relaunch")
+            self.calls.append(
+                "reset" if getattr(self, "battles_game", 0) or self._time <= 0 else "relaunch"
+            )
             return super().reset()
 
         def step(self, actions):

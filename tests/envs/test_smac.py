@@ -45,7 +45,9 @@ def staged(tmp_path):
     def stage(allies, enemies, extra="", ground="[[[0, 0], [32, 32]]]"):
         text = f"limit = 200\nground = {ground}\n{extra}\n"
         for side, units in (("allies", allies), ("enemies", enemies)):
-            text += "".join(f'[[{side}]]\nunit = "{kind}"\nat = [{x}, {y}]\n' for kind, x, y in units)
+            text += "".join(
+                f'[[{side}]]\nunit = "{kind}"\nat = [{x}, {y}]\n' for kind, x, y in units
+            )
         (tmp_path / "map.toml").write_text(text)
         world = selfplay.envs.make(f"smac:{tmp_path / 'map.toml'}")
         tasks = world.sample(1, np.random.default_rng(0))
@@ -68,7 +70,10 @@ def test_sizes_are_those_of_smac(name):
 
 
 def test_observation_and_state_worked_by_hand(staged):
-    allies, enemies = [("stalker", 10, 10), ("zealot", 13, 14)], [("zealot", 16, 10), ("stalker", 28, 10)]
+    allies, enemies = (
+        [("stalker", 10, 10), ("zealot", 13, 14)],
+        [("zealot", 16, 10), ("stalker", 28, 10)],
+    )
     world, tasks = staged(allies, enemies, 'enemy_types = ["zealot", "stalker"]')
     tasks.snapshot[0, 2, [layout.HEALTH, layout.SHIELD]] = 50, 10
     tasks.snapshot[0, 0, layout.COOLDOWN] = 7
@@ -130,7 +135,9 @@ def test_speed_regeneration_and_healing(staged):
 
 
 def test_a_baneling_bursts_and_a_colossus_sweeps(staged):
-    world, tasks = staged([("baneling", 10, 10)], [("zealot", 11, 10), ("stalker", 10, 12), ("zealot", 20, 20)])
+    world, tasks = staged(
+        [("baneling", 10, 10)], [("zealot", 11, 10), ("stalker", 10, 12), ("zealot", 20, 20)]
+    )
     world.reset(tasks)
     assert world.step([[ATTACK]]).terminated[0]
     assert [strength(world, k) for k in range(4)] == [(0, 0), (100, 15), (80, 60), (100, 50)]
@@ -161,7 +168,9 @@ def test_units_stay_on_the_ground_with_health_in_range(name, seed):
         step = world.step(random_actions(world, step, rng))
         state = world.snapshot()[:, :-1]
         under = cells[tuple(np.moveaxis(state[..., :2].astype(int), -1, 0))]
-        assert ((under == terrain.GROUND) | units["flies"] | (units["tall"] & (under == terrain.CLIFF))).all()
+        assert (
+            (under == terrain.GROUND) | units["flies"] | (units["tall"] & (under == terrain.CLIFF))
+        ).all()
         for column, most in ((layout.HEALTH, units["health"]), (layout.SHIELD, units["shield"])):
             assert ((state[..., column] >= 0) & (state[..., column] <= most)).all()
         assert not step.obs[~step.alive].any()
@@ -198,7 +207,13 @@ def test_each_shard_pays_one_point():
 
 def test_beating_the_enemy_does_not_end_a_landmark_task():
     world = selfplay.envs.make("smac-landmarks:3m")
-    tasks = world.task({"starts": [[9, 16], [9, 18], [9, 20]], "landmarks": [[10, 16], [10, 18]], "zone": [9, 18, 3]})
+    tasks = world.task(
+        {
+            "starts": [[9, 16], [9, 18], [9, 20]],
+            "landmarks": [[10, 16], [10, 18]],
+            "zone": [9, 18, 3],
+        }
+    )
     tasks.snapshot[0, 3:6, layout.HEALTH] = 0
     world.reset(tasks)
     assert not world.step([[STOP] * 3]).terminated[0]  # 1.0 away is not nearer than 1.0
@@ -207,7 +222,10 @@ def test_beating_the_enemy_does_not_end_a_landmark_task():
     world.reset(tasks)
     step = world.step([[STOP, 0, 0]])  # one survivor cannot answer for two landmarks
     assert (step.terminated[0], step.reward.sum(), world.score().solved[0]) == (True, 0, False)
-    assert (world.spec.limit, world.sample(1, np.random.default_rng(0)).landmark_mask.sum()) == (100, 2)
+    assert (world.spec.limit, world.sample(1, np.random.default_rng(0)).landmark_mask.sum()) == (
+        100,
+        2,
+    )
 
 
 @pytest.mark.parametrize(
@@ -225,7 +243,9 @@ def test_beating_the_enemy_does_not_end_a_landmark_task():
     ],
 )
 def test_a_bad_map_is_named_by_field(tmp_path, change, message):
-    (tmp_path / "own.toml").write_text((scenario.HERE / "maps/3m.toml").read_text().replace(*change))
+    (tmp_path / "own.toml").write_text(
+        (scenario.HERE / "maps/3m.toml").read_text().replace(*change)
+    )
     with pytest.raises(ValueError, match=f"own.toml: .*{message}"):
         selfplay.envs.make(f"smac:{tmp_path / 'own.toml'}")
 
@@ -234,7 +254,12 @@ def test_the_drop_in_has_the_real_interface():
     env = StarCraft2Env(map_name="3m", seed=1, difficulty="7", step_mul=8, continuing_episode=True)
     np.testing.assert_equal(env.reset(), env.reset())
     info = env.get_env_info()
-    assert [info[key] for key in ("episode_limit", "obs_shape", "state_shape", "n_actions")] == [60, 30, 48, 9]
+    assert [info[key] for key in ("episode_limit", "obs_shape", "state_shape", "n_actions")] == [
+        60,
+        30,
+        48,
+        9,
+    ]
     with pytest.raises(AssertionError, match="not available"):
         env.step([ATTACK] * 3)
     over = False
@@ -249,13 +274,18 @@ def test_the_drop_in_has_the_real_interface():
 
 
 def test_the_drop_in_honours_its_options():
-    env = StarCraft2Env("2s_vs_1sc", obs_last_action=True, state_last_action=False, continuing_episode=True)
+    env = StarCraft2Env(
+        "2s_vs_1sc", obs_last_action=True, state_last_action=False, continuing_episode=True
+    )
     assert (env.get_obs_size(), env.get_state_size()) == (17 + 7, 27 - 14)
     env.step([STOP, layout.SOUTH])
     assert env.get_obs_agent(0)[-9:-2].tolist() == [0, 0, 0, 1, 0, 0, 0]
     ends = [env.step([STOP, STOP]) for _ in range(299)]
     assert (ends[-2][1], ends[-1][1], ends[-1][2]["episode_limit"]) == (False, True, True)
-    for options, total in (({"reward_sparse": True}, -1), ({"reward_only_positive": False}, -0.5 * (135 + 30))):
+    for options, total in (
+        ({"reward_sparse": True}, -1),
+        ({"reward_only_positive": False}, -0.5 * (135 + 30)),
+    ):
         env, steps = StarCraft2Env("3m", reward_scale=False, **options), [(0, False)]
         while not steps[-1][1]:
             steps.append(env.step([mask.index(1) for mask in env.get_avail_actions()]))

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
-from mpe2 import simple_spread_v3
+from mpe2 import simple_spread_v4
 
 import selfplay
 
 
 @pytest.mark.parametrize(("agents", "continuous"), [(3, False), (3, True), (5, False)])
 def test_whole_episodes_match_mpe2_step_by_step(agents, continuous):
-    theirs = simple_spread_v3.parallel_env(N=agents, continuous_actions=continuous)
+    theirs = simple_spread_v4.parallel_env(N=agents, continuous_actions=continuous)
     ours = selfplay.parallel_env("spread", agents=agents, continuous=continuous)
     rng, collisions = np.random.default_rng(0), 0
     for seed in range(12):
@@ -32,7 +32,9 @@ def test_whole_episodes_match_mpe2_step_by_step(agents, continuous):
         assert not ours.agents
         for one, other in zip(got, expected, strict=True):
             assert one.keys() == other.keys()
-            np.testing.assert_allclose([*one.values()], [*other.values()], atol=2e-5)
+            np.testing.assert_allclose(
+                [*one.values()], [*other.values()], atol=2e-4 if continuous else 2e-5
+            )
     assert collisions > 20
     assert ours.action_space("agent_0") == theirs.action_space("agent_0")
     assert ours.observation_space("agent_0") == theirs.observation_space("agent_0")

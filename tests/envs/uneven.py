@@ -12,7 +12,11 @@ class Uneven(ParallelEnv):
 
     def observation_space(self, agent):
         view = spaces.Box(0, 9, (2 if agent == "scout" else 3,))
-        return view if agent == "scout" else spaces.Dict(observation=view, action_mask=spaces.MultiBinary(4))
+        return (
+            view
+            if agent == "scout"
+            else spaces.Dict(observation=view, action_mask=spaces.MultiBinary(4))
+        )
 
     def action_space(self, agent):
         return spaces.Discrete(2, start=1) if agent == "scout" else spaces.Discrete(4)
@@ -22,7 +26,10 @@ class Uneven(ParallelEnv):
         return self.seen(), {"scout": {"action_mask": np.array([0, 1], np.int8)}, "porter": {}}
 
     def seen(self):
-        porter = {"observation": np.full(3, self.time), "action_mask": np.array([0, 1, 1, 0], np.int8)}
+        porter = {
+            "observation": np.full(3, self.time),
+            "action_mask": np.array([0, 1, 1, 0], np.int8),
+        }
         views = {"scout": np.full(2, self.time), "porter": porter}
         return {name: views[name] for name in self.agents}
 

@@ -108,15 +108,31 @@ def test_the_interquartile_mean_and_its_interval():
 
 def test_runs_are_grouped_by_the_settings_that_differ(tmp_path):
     source = train(tmp_path / "source", learners=2, steps=1).path
-    for lr, seed, scores in ((1, 0, [0.9, 1]), (1, 1, [0.5, 0.9]), (1, 2, [0.1, 0.2]), (2, 0, [0, 0])):
+    for lr, seed, scores in (
+        (1, 0, [0.9, 1]),
+        (1, 1, [0.5, 0.9]),
+        (1, 2, [0.1, 0.2]),
+        (2, 0, [0, 0]),
+    ):
         folder = shutil.copytree(source, tmp_path / f"<i>all/{lr}-{seed}")
-        (folder / "config.toml").write_text(f"learners = 2\nseed = {seed}\nppo.lr = {lr}\nenv = '$<b>{lr}^^$'")
-        rows = [(100 * t, t, k, 0, score - 0.1 * k, 0) for t, score in enumerate([0.1, *scores]) for k in (0, 1)]
-        pd.DataFrame(rows, columns=list(analysis.load_run(source).evaluations)).to_csv(folder / "evaluations.csv", index=False)
+        (folder / "config.toml").write_text(
+            f"learners = 2\nseed = {seed}\nppo.lr = {lr}\nenv = '$<b>{lr}^^$'"
+        )
+        rows = [
+            (100 * t, t, k, 0, score - 0.1 * k, 0)
+            for t, score in enumerate([0.1, *scores])
+            for k in (0, 1)
+        ]
+        pd.DataFrame(rows, columns=list(analysis.load_run(source).evaluations)).to_csv(
+            folder / "evaluations.csv", index=False
+        )
     shutil.copytree(folder, tmp_path / "<i>all/a copy, which is no second seed")
     table = analysis.compare(analysis.find_runs(tmp_path / "<i>all")).table(threshold=0.8)
     assert table["group"].tolist() == ["env=$<b>1^^$, ppo.lr=1.0", "env=$<b>2^^$, ppo.lr=2.0"]
-    assert table[["runs", "reached", "steps_to", "fewest"]].to_numpy().tolist() == [[3, 2, 200, 100], [1, 0, np.inf, np.inf]]
+    assert table[["runs", "reached", "steps_to", "fewest"]].to_numpy().tolist() == [
+        [3, 2, 200, 100],
+        [1, 0, np.inf, np.inf],
+    ]
     assert table["iqm"][0] == pytest.approx(0.65)
     page = analysis.report(tmp_path / "<i>all", threshold=0.8).read_text()
     assert "2 of 3" in page
@@ -146,11 +162,17 @@ def test_every_world_can_be_evaluated_drawn_and_reported(changes, figures, tmp_p
         assert gif.width == 2 * 220
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/notebooks/*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("experiments/notebooks/*.ipynb")), ids=lambda path: path.stem
+)
 def test_a_notebook_runs(path, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     notebook = nbformat.read(path, 4)
     [settings] = [cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", [])]
     settings.source += "\nSTEPS, SEEDS = 120_000, [0]"
     nbclient.execute(notebook, cwd=tmp_path, timeout=300)
-    assert any("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))
+    assert any(
+        "image/png" in output.get("data", {})
+        for cell in notebook.cells
+        for output in cell.get("outputs", [])
+    )

@@ -27,7 +27,9 @@ def test_workers_change_nothing_even_when_one_is_killed_and_none_is_left(tmp_pat
     process = launch("run", "--resume", tmp_path / "ray", "--steps", 150_000, "--workers", 2)
     assert any(line.startswith("step=") for line in process.stdout)
     family = psutil.Process(process.pid).children(recursive=True)
-    listening = [c.laddr.ip for p in family for c in p.net_connections("tcp") if c.status == "LISTEN"]
+    listening = [
+        c.laddr.ip for p in family for c in p.net_connections("tcp") if c.status == "LISTEN"
+    ]
     os.kill(next(p.pid for p in family if p.name().startswith("ray::Player")), signal.SIGKILL)
     assert "Finished" in process.communicate()[0]
     assert_same_run(tmp_path / "ray", alone.path)
@@ -46,13 +48,20 @@ def test_two_nodes_train_and_sweep_as_one_process_does(tmp_path):
     cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
     try:
         cluster.add_node(**node)
-        for name, changes in (("main", {"learners": 3}), ("battle", {"env": "smac:3m", "algo": "ow-qmix"})):
+        for name, changes in (
+            ("main", {"learners": 3}),
+            ("battle", {"env": "smac:3m", "algo": "ow-qmix"}),
+        ):
             spread = train(tmp_path / name, ray_address=cluster.address, **changes)
             assert_same_run(spread.path, train(tmp_path / f"{name}-alone", **changes).path)
         with pytest.raises(selfplay.UserError, match="the cluster has 2 CPUs"):
             train(tmp_path / "greedy", ray_address=cluster.address, workers=3)
-        sweep = selfplay.analysis.Sweep(seeds=[0, 1], set={"steps": 1, "worlds": 4, "eval_tasks": 4})
-        assert [fault for _, fault in sweep.run(tmp_path / "sweep", ray_address=cluster.address)] == [None, None]
+        sweep = selfplay.analysis.Sweep(
+            seeds=[0, 1], set={"steps": 1, "worlds": 4, "eval_tasks": 4}
+        )
+        assert [
+            fault for _, fault in sweep.run(tmp_path / "sweep", ray_address=cluster.address)
+        ] == [None, None]
         assert len(selfplay.analysis.find_runs(tmp_path / "sweep")) == 2
     finally:
         cluster.shutdown()

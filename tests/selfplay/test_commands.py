@@ -82,10 +82,17 @@ def test_a_bad_config_file_is_named_with_its_key(text, message, tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_flags_change_a_config_file_however_it_was_saved(encoding, tmp_path, capsys):
-    (tmp_path / "own.toml").write_text("learners = 2\r\nsteps = 4e6\r\n[alice]\r\nlr = 0.5\r\n", encoding)
+    (tmp_path / "own.toml").write_text(
+        "learners = 2\r\nsteps = 4e6\r\n[alice]\r\nlr = 0.5\r\n", encoding
+    )
     command("run", "--config", "own.toml", "--alice.hidden", "8", "--out", "my run", *QUICK)
     config, printed = selfplay.analysis.load_run("my run").config, capsys.readouterr().out
-    assert (config.learners, config.steps, config.alice.lr, config.alice.hidden) == (2, 2000, 0.5, 8)
+    assert (config.learners, config.steps, config.alice.lr, config.alice.hidden) == (
+        2,
+        2000,
+        0.5,
+        8,
+    )
     assert config.alice.gamma == 1
     assert "success/learner1=" in printed
     assert "tensorboard --logdir 'my run'" in printed
@@ -111,8 +118,23 @@ assert not {{"torch", "numba"}} & sys.modules.keys()
 
 def test_a_terminal_gets_a_progress_bar(tmp_path):
     ours, theirs = pty.openpty()
-    line = [sys.executable, "-m", "selfplay.run", "--out", tmp_path / "run", "--learners", "2", *QUICK]
-    subprocess.run(line, cwd=ROOT, stdout=theirs, check=True, env=os.environ | {"TERM": "xterm", "COLUMNS": "100"})
+    line = [
+        sys.executable,
+        "-m",
+        "selfplay.run",
+        "--out",
+        tmp_path / "run",
+        "--learners",
+        "2",
+        *QUICK,
+    ]
+    subprocess.run(
+        line,
+        cwd=ROOT,
+        stdout=theirs,
+        check=True,
+        env=os.environ | {"TERM": "xterm", "COLUMNS": "100"},
+    )
     shown = os.read(ours, 1 << 16).decode()
     assert all(part in shown for part in ("steps/s", "left", "success 0.00 0.00", "100%"))
     assert "step=" not in shown
@@ -132,7 +154,9 @@ def test_the_other_verbs(run, tmp_path, capsys):
 
 
 def test_a_sweep_outlives_a_failure_and_then_finishes_what_is_missing(tmp_path, capsys):
-    (tmp_path / "sweep.toml").write_text("seeds = [4]\n[set]\nworlds = 8\neval_tasks = 8\n[vary]\nppo.lr = [0.01]")
+    (tmp_path / "sweep.toml").write_text(
+        "seeds = [4]\n[set]\nworlds = 8\neval_tasks = 8\n[vary]\nppo.lr = [0.01]"
+    )
     flags = ["sweep", "--out", "all", "--config", "sweep.toml", "--vary", "env=nowhere,rooms"]
     with pytest.raises(SystemExit):
         command(*flags, "--set", "steps=1e3")

@@ -8,16 +8,29 @@ from hypothesis import strategies as st
 
 import selfplay
 from selfplay.curricula import rewards
-from selfplay.curricula.teaching import SET, STOP, Brief, Chance, Teacher, Teaching, alice_spec, stop_spec
+from selfplay.curricula.teaching import (
+    SET,
+    STOP,
+    Brief,
+    Chance,
+    Teacher,
+    Teaching,
+    alice_spec,
+    stop_spec,
+)
 from selfplay.curricula.turn import Turn, demonstrate
 from selfplay.envs.tasks import Tasks
 from selfplay.rollout import Match, play_shard
 
 
 def random_turn(world, starts, limit, rng, patience=4, zone_only=False):
-    teacher = Teacher(Chance(alice_spec(world, 0)), Chance(stop_spec(world, 0, patience)), world.spec.actions)
+    teacher = Teacher(
+        Chance(alice_spec(world, 0)), Chance(stop_spec(world, 0, patience)), world.spec.actions
+    )
     wrap = functools.partial(Teaching, brief=Brief(zone_only))
-    return Turn(world, play_shard(world, Match(teacher, Tasks.bare(starts, limit), wrap, "path"), rng))
+    return Turn(
+        world, play_shard(world, Match(teacher, Tasks.bare(starts, limit), wrap, "path"), rng)
+    )
 
 
 def assert_replay_solves(world, turn):
@@ -46,7 +59,10 @@ def assert_replay_solves(world, turn):
 )
 def test_replaying_alice_solves_every_task_that_she_makes(agents, env, layout, flags, limit, seed):
     continuous, latch, zone_only = flags
-    world, rng = selfplay.envs.make(env, 1, 0, agents, continuous, latch=latch), np.random.default_rng(seed)
+    world, rng = (
+        selfplay.envs.make(env, 1, 0, agents, continuous, latch=latch),
+        np.random.default_rng(seed),
+    )
     starts = world.arena.starts(40, rng)
     if layout == "stacked":
         starts[:] = starts[:, :1]
@@ -78,7 +94,9 @@ def test_the_stop_controller_sets_once_and_then_stops_in_time(limit, zone_only, 
     assert stop.terminated.all()
     assert (tasks.snapshot == path[0]).all()
     assert (tasks.landmarks == path[turn.set_time, every, :, :2]).all()
-    farthest = np.linalg.norm(path[turn.time, every, :, :2] - tasks.zone[:, None, :2], axis=-1).max(1)
+    farthest = np.linalg.norm(path[turn.time, every, :, :2] - tasks.zone[:, None, :2], axis=-1).max(
+        1
+    )
     np.testing.assert_allclose(tasks.zone[:, 2], np.maximum(0.3, farthest + 0.05))
 
 
@@ -94,7 +112,9 @@ def test_in_reverse_learners_start_where_she_stopped():
     back, path = turn.tasks(reverse=True), turn.played.path
     assert (back.snapshot == path[turn.time, range(20)]).all()
     assert (back.landmarks == turn.tasks().landmarks).all()
-    assert (np.linalg.norm(path[0, ..., :2] - back.zone[:, None, :2], axis=-1) < back.zone[:, 2:]).all()
+    assert (
+        np.linalg.norm(path[0, ..., :2] - back.zone[:, None, :2], axis=-1) < back.zone[:, 2:]
+    ).all()
 
 
 def test_a_battle_is_handed_over_undecided_with_the_steps_that_remain():
@@ -115,5 +135,8 @@ def test_teacher_rewards_worked_by_hand():
     assert rewards.favourite(solved, np.array([0, 0, 1, 1])).tolist() == [-1, 1, 0, -2]
     assert rewards.learnability(solved).tolist() == pytest.approx([0, 1 / 3, 0, 1 / 3])
     assert rewards.failure(solved).tolist() == pytest.approx([0, 2 / 3, 1, 1 / 3])
-    offered, wanted = np.array([[0.0], [1.0], [1.1], [9.0]]), np.array([[0.1], [0.2], [0.4], [1.0]] * 2)
+    offered, wanted = (
+        np.array([[0.0], [1.0], [1.1], [9.0]]),
+        np.array([[0.1], [0.2], [0.4], [1.0]] * 2),
+    )
     assert rewards.votes(offered, wanted).tolist() == [3, 1, 0, 0]

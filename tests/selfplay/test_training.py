@@ -43,7 +43,10 @@ def unbroken(tmp_path_factory):
 
 
 def test_the_seed_decides_the_run_and_evaluation_does_not(tmp_path):
-    paths = [train(tmp_path / str(k), **c).path for k, c in enumerate([{}, {"eval_every": 9999}, {"seed": 1}])]
+    paths = [
+        train(tmp_path / str(k), **c).path
+        for k, c in enumerate([{}, {"eval_every": 9999}, {"seed": 1}])
+    ]
     first, rarely, other = (RunFolder(path).checkpoint()["learners"] for path in paths)
     assert_same_state(first, rarely)
     with pytest.raises(AssertionError):
@@ -86,7 +89,10 @@ def test_a_disk_that_fills_up_gives_a_message_and_loses_nothing(tmp_path, unbrok
     assert_same_run(tmp_path / "run", unbroken)
 
 
-@pytest.mark.parametrize("harm", [lambda b: b[: len(b) // 2], lambda b: b[:-9] + bytes([b[-9] ^ 1]) + b[-8:], lambda b: b""])
+@pytest.mark.parametrize(
+    "harm",
+    [lambda b: b[: len(b) // 2], lambda b: b[:-9] + bytes([b[-9] ^ 1]) + b[-8:], lambda b: b""],
+)
 def test_a_damaged_checkpoint_falls_back_to_the_one_before(harm, tmp_path, unbroken, caplog):
     folder = RunFolder(shutil.copytree(unbroken, tmp_path / "run"))
     newest = folder.checkpoints()[-1]
@@ -108,7 +114,12 @@ def test_a_nan_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, unbrok
 
     def poisoned(self, episodes, demonstrations, rng):
         calls.append(1)
-        return update(self, dataclasses.replace(episodes, reward=episodes.reward / (len(calls) < 20)), demonstrations, rng)
+        return update(
+            self,
+            dataclasses.replace(episodes, reward=episodes.reward / (len(calls) < 20)),
+            demonstrations,
+            rng,
+        )
 
     with monkeypatch.context() as patch, np.errstate(all="ignore"):
         patch.setattr(PPO, "update", poisoned)
@@ -123,7 +134,10 @@ def test_a_run_is_never_overwritten_or_silently_changed(tmp_path):
     train(tmp_path)
     with pytest.raises(selfplay.UserError, match="already holds a run"):
         train(tmp_path)
-    for changes, message in (({"seed": 3}, "seed cannot change"), ({"steps": 10}, "counts the whole run")):
+    for changes, message in (
+        ({"seed": 3}, "seed cannot change"),
+        ({"steps": 10}, "counts the whole run"),
+    ):
         with pytest.raises(selfplay.UserError, match=message):
             selfplay.resume(tmp_path, **changes)
     config = tmp_path / "config.toml"
@@ -136,18 +150,32 @@ def test_a_run_is_never_overwritten_or_silently_changed(tmp_path):
 def test_runs_without_a_folder_each_get_their_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(time, "strftime", lambda pattern: "-now")
-    assert [str(train(None, steps=1).path) for _ in range(2)] == ["runs/landmarks-now", "runs/landmarks-now-2"]
+    assert [str(train(None, steps=1).path) for _ in range(2)] == [
+        "runs/landmarks-now",
+        "runs/landmarks-now-2",
+    ]
 
 
 def test_a_runs_config_repeats_it(tmp_path):
     first = train(tmp_path / "first", learners=2)
     config = selfplay.Config.load(first.path / "config.toml")
     assert (config.curriculum, config.agents, config.out) == ("selfplay", 3, None)
-    assert_same_run(first.path, selfplay.train(dataclasses.replace(config, out=tmp_path / "again"), quiet=True).path)
+    assert_same_run(
+        first.path,
+        selfplay.train(dataclasses.replace(config, out=tmp_path / "again"), quiet=True).path,
+    )
 
 
 def test_the_folder_is_bounded_apart_from_its_logs(tmp_path):
-    run = train(tmp_path, steps=4000, worlds=1, eval_every=1, eval_tasks=1, curriculum="none", checkpoint_seconds=0)
+    run = train(
+        tmp_path,
+        steps=4000,
+        worlds=1,
+        eval_every=1,
+        eval_tasks=1,
+        curriculum="none",
+        checkpoint_seconds=0,
+    )
     numbers = [int(path.stem) for path in RunFolder(tmp_path).stages()]
     assert len(run.evaluations) == 81
     assert numbers == list(range(0, 81, 4))
@@ -158,24 +186,44 @@ def test_the_folder_is_bounded_apart_from_its_logs(tmp_path):
 def test_the_folder_holds_what_the_docs_promise(run):
     summary = json.loads((run.path / "summary.json").read_text())
     last = run.evaluations.tail(2)
-    assert (summary["success"], summary["return"]) == (last["success"].tolist(), last["return"].tolist())
+    assert (summary["success"], summary["return"]) == (
+        last["success"].tolist(),
+        last["return"].tolist(),
+    )
     assert summary["steps"] == last["step"].max() > last["learner_steps"].sum()
-    assert list(run.evaluations) == ["step", "seconds", "learner", "learner_steps", "success", "return"]
+    assert list(run.evaluations) == [
+        "step",
+        "seconds",
+        "learner",
+        "learner_steps",
+        "success",
+        "return",
+    ]
     events = EventAccumulator(str(run.path)).Reload()
     assert set(events.Tags()["scalars"]) == set(run.metrics["name"])
     assert events.Tags()["images"] == ["tasks/sample"]
     wanted = "success/learner1 time/learner1 reward/learner1 activated/learner1 alice/time alice/set_time alice/reward"
-    wanted += " alice/zone_radius stop/entropy learner0/value_loss speed/steps_per_second share/target"
+    wanted += (
+        " alice/zone_radius stop/entropy learner0/value_loss speed/steps_per_second share/target"
+    )
     for name in wanted.split():
         in_csv = run.metrics[run.metrics["name"] == name]["value"]
-        np.testing.assert_allclose([event.value for event in events.Scalars(name)], in_csv, rtol=1e-5)
+        np.testing.assert_allclose(
+            [event.value for event in events.Scalars(name)], in_csv, rtol=1e-5
+        )
 
 
 def test_a_loaded_policy_acts_as_it_did_in_evaluation(run):
-    policy, env, solved = selfplay.load_policy(run.path, learner=1), selfplay.parallel_env("landmarks", agents=3), 0
+    policy, env, solved = (
+        selfplay.load_policy(run.path, learner=1),
+        selfplay.parallel_env("landmarks", agents=3),
+        0,
+    )
     tasks = held_out(selfplay.envs.make("landmarks"), "validation", 200)
     for snapshot, landmarks, zone in zip(tasks.snapshot, tasks.landmarks, tasks.zone, strict=True):
-        obs, infos = env.reset(options={"task": {"starts": snapshot[:, :2], "landmarks": landmarks, "zone": zone}})
+        obs, infos = env.reset(
+            options={"task": {"starts": snapshot[:, :2], "landmarks": landmarks, "zone": zone}}
+        )
         policy.reset()
         while env.agents:
             obs, rewards, _, _, infos = env.step(policy.act(obs, infos))
@@ -184,9 +232,22 @@ def test_a_loaded_policy_acts_as_it_did_in_evaluation(run):
 
 
 def test_a_warm_start_begins_where_the_other_run_ended(run, tmp_path):
-    tuned = train(tmp_path / "tuned", init_from=run.path, learners=3, curriculum="none", eval_tasks=200, steps=1)
-    assert tuned.evaluations["success"].tolist()[:3] == [*run.summary["success"], run.summary["success"][0]]
-    for changes, message in (({"agents": 4}, r"embed.weight is \(96, 29\) there and \(96, 38\)"), ({"algo": "qmix"}, "another algorithm")):
+    tuned = train(
+        tmp_path / "tuned",
+        init_from=run.path,
+        learners=3,
+        curriculum="none",
+        eval_tasks=200,
+        steps=1,
+    )
+    assert tuned.evaluations["success"].tolist()[:3] == [
+        *run.summary["success"],
+        run.summary["success"][0],
+    ]
+    for changes, message in (
+        ({"agents": 4}, r"embed.weight is \(96, 29\) there and \(96, 38\)"),
+        ({"algo": "qmix"}, "another algorithm"),
+    ):
         with pytest.raises(selfplay.UserError, match=message):
             train(tmp_path / "misfit", init_from=run.path, **changes)
     assert not (tmp_path / "misfit").exists()
@@ -209,7 +270,9 @@ def test_a_checkpoint_from_a_newer_release_says_so(tmp_path, monkeypatch):
         selfplay.resume(tmp_path)
 
 
-@pytest.mark.parametrize("stored", sorted((ROOT / "tests/fixtures").iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "stored", sorted((ROOT / "tests/fixtures").iterdir()), ids=lambda path: path.name
+)
 def test_a_run_of_every_released_format_opens_and_resumes(stored, tmp_path):
     before = selfplay.analysis.load_run(shutil.copytree(stored, tmp_path / "run"))
     evaluations = before.evaluations
