@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from selfplay.agents import q_agents
 from selfplay.agents.base import Saved, Spaces, averaged, weighted_mean
@@ -20,11 +20,9 @@ class QMIX(Saved):
     def __init__(self, spaces: Spaces, settings: QSettings, rng: np.random.Generator, mixing: str):
         self.settings, self.independent = settings, mixing == "none"
         self.policy = q_agents.QAgents(spaces, settings, rng)
-        mixer = {
-            "monotonic": lambda: q_agents.MonotonicMixer(spaces, settings, rng),
-            "sum": q_agents.SumMixer,
-            "none": q_agents.NoMixer,
-        }[mixing]()
+        mixer: nn.Module = q_agents.NoMixer() if self.independent else q_agents.SumMixer()
+        if mixing == "monotonic":
+            mixer = q_agents.MonotonicMixer(spaces, settings, rng)
         self.team = Trained(q_agents.Team(self.policy, mixer), settings)
         self.replay = Replay(settings, self.policy.prepare, whole=True)
 

@@ -34,7 +34,7 @@ class Settings:
 @dataclass(frozen=True, kw_only=True)
 class OnPolicySettings(Settings):
     cloning: Weight = 1.5
-    """Weight of Alice's path, which is scaled by the square of the share of tasks that it is for."""
+    """Weight of Alice's path, times the square of the share of tasks for which it is shown."""
     gae_lambda: Share = 0.85
     """How far advantages look ahead."""
     minibatches: Count = 12

@@ -1,4 +1,4 @@
-"""Weighted QMIX (Rashid et al. 2020): QMIX fits best where an unrestricted critic says it counts."""
+"""Weighted QMIX (Rashid et al. 2020): QMIX, fitted best where a free critic says it counts."""
 
 from __future__ import annotations
 

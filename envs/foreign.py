@@ -1,4 +1,4 @@
-"""A user's PettingZoo parallel env as a world. With the methods of `PROTOCOL`, it gets self-play."""
+"""A user's PettingZoo parallel env as a world. With all of `PROTOCOL`, it gets self-play."""
 
 from __future__ import annotations
 

@@ -26,7 +26,7 @@ def parallel_env(
     return OneWorld(world, env, render_mode, seed)
 
 
-class Masked(spaces.Discrete):  # type: ignore[type-arg]
+class Masked(spaces.Discrete):
     """Samples among the actions that are available now, since a world refuses the others."""
 
     mask: np.ndarray | None = None

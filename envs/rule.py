@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit, prange
 
-from selfplay.envs.shards import SHARD, shard_kernel, sink
+from selfplay.envs.shards import SHARD, entry_kernel, shard_kernel, sink
 
 HEAD = 4  # own position, whether the landmarks are on, and the radius of the present goals
 GOAL = 5  # numbers per goal: offset, distance, the nearest teammate's distance, and 1 if present
@@ -117,7 +117,7 @@ def _judge_shard(
                 obs[b, i, head + 3] = (rule.reach if rows else zone[b, 2]) / rule.unit
 
 
-@njit(cache=True, parallel=True)
+@entry_kernel()
 def judge(
     fields: tuple[float, bool, float, float, float],
     at: np.ndarray,

@@ -58,7 +58,7 @@ class Seating:
     def seen(
         self, obs: Mapping[Any, Any], infos: Mapping[Any, Any]
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Observations [N, obs_size] and masks [N, actions]. An absent agent can only take action 0."""
+        """[N, obs_size] and a mask, [N, actions]. An absent agent can only take action 0."""
         rows = np.zeros((len(self.seats), self.obs_size), np.float32)
         available = np.zeros((len(self.seats), self.action_count), bool)
         for name, view in obs.items():
@@ -74,7 +74,9 @@ class Seating:
                     view["action_mask"],
                     {k: v for k, v in view.items() if k != "action_mask"},
                 )
-            flat = np.ravel(view if isinstance(space, spaces.Box) else spaces.flatten(space, view))
+            flat = np.asarray(
+                view if isinstance(space, spaces.Box) else spaces.flatten(space, view)
+            ).ravel()
             if len(flat) != self._sizes[name]:
                 raise ValueError(
                     f"{name} observes {len(flat)} numbers, expected {self._sizes[name]}"

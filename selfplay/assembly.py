@@ -63,8 +63,8 @@ def resolved(config: Config, world: World) -> Config:
     needed, free = memory_needed(config, world), psutil.virtual_memory().available
     if needed > free:
         raise UserError(
-            f"this run needs about {needed / 1e9:,.1f} GB of memory and {free / 1e9:.1f} GB is free; "
-            "lower --worlds, --agents, --learners, --eval-tasks, or a learner's sizes"
+            f"this run needs about {needed / 1e9:,.1f} GB of memory and {free / 1e9:.1f} GB is "
+            "free; lower --worlds, --agents, --learners, --eval-tasks, or a learner's sizes"
         )
     return config
 

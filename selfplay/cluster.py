@@ -33,7 +33,8 @@ try:
 except ImportError:
     raise UserError('Ray is an extra: in the repository, pip install ".[ray]"') from None
 
-Given, Result = TypeVar("Given"), TypeVar("Result")
+Given = TypeVar("Given")
+Result = TypeVar("Result")
 RESTARTS = 20  # of each worker, so that an env that always crashes does end the run
 ONE_THREAD = {"env_vars": dict.fromkeys(("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")}
 

@@ -35,7 +35,8 @@ class Config:
     """mappo, ippo, a2c, acktr, liir, qmix, vdn, iql, ow-qmix, cw-qmix, maddpg, bicnet, maac or
     MODULE:CLASS. Give one for all learners, or one for each with commas between."""
     curriculum: str | None = None
-    """selfplay (the default on landmark tasks), none (elsewhere), random-alice, shaped, plr or sfl."""
+    """selfplay (the default on landmark tasks), none (elsewhere), random-alice, shaped, plr or
+    sfl."""
     teacher_reward: Literal["grounded", "time", "target", "learnability", "failure"] | None = None
     """What pays Alice and the stop controller: grounded on landmark tasks, else learnability."""
     teacher_algo: str = "ippo"
@@ -126,8 +127,8 @@ class Config:
             object.__setattr__(self, "learners", self.algo.count(",") + 1)
         if self.algo.count(",") + 1 not in (1, self.learners):
             raise UserError(
-                f"algo names {self.algo.count(',') + 1} algorithms, and learners is {self.learners}; "
-                "name one for all learners or one for each"
+                f"algo names {self.algo.count(',') + 1} algorithms, and learners is "
+                f"{self.learners}; name one for all learners or one for each"
             )
         for algo in {*self.algos, self.teacher_algo}:
             if algo not in agents.LEARNERS and ":" not in algo:
@@ -160,7 +161,8 @@ class Config:
         for name, value in schema.flattened(self).items():
             if value != before[name] and name not in (*CHANGEABLE, "out"):
                 raise UserError(
-                    f"config.toml now has {name} = {value}, but the run was trained with {before[name]}"
+                    f"config.toml now has {name} = {value}, "
+                    f"but the run was trained with {before[name]}"
                 )
 
     def refuse_code_in(self, folder: Path) -> None:

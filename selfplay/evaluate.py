@@ -46,8 +46,11 @@ def command(
             f"{share:.0%} {phase}" for phase, share in each["failures"].items() if share
         )
         print(
-            f"{each['learner']:>7}  {each['success']:7.3f}  {low:.3f}-{high:.3f}  {each['return']:9.3f}  "
-            f"{'-' if time is None else f'{time:.1f}':>13}  {each['worst_tenth']:9.3f}  {failures or 'none'}"
+            f"{each['learner']:>7}  {each['success']:7.3f}  {low:.3f}-{high:.3f}",
+            f"{each['return']:9.3f}",
+            ("-" if time is None else f"{time:.1f}").rjust(13),
+            f"{each['worst_tenth']:9.3f}  {failures or 'none'}",
+            sep="  ",
         )
 
 

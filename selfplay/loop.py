@@ -113,13 +113,13 @@ class Loop:
         lessons = [
             Lesson(everyone[name], *given, streams[name]) for name, given in material.items()
         ]
-        scalars = {}
+        scalars: dict[str, float] = {}
         for name, losses in zip(material, self.crew.update(lessons), strict=True):
             weights = everyone[name].policy.parameters()
             if not math.isfinite(sum(losses.values()) + sum(w.detach().sum() for w in weights)):
                 raise UserError(
-                    f"{name} became NaN or infinite at step {self.counts.steps:,}, so the run stops "
-                    "and keeps its last good checkpoint; a lower learning rate may help"
+                    f"{name} became NaN or infinite at step {self.counts.steps:,}, so the run "
+                    "stops and keeps its last good checkpoint; a lower learning rate may help"
                 )
             scalars |= {f"{name}/{loss}": float(value) for loss, value in losses.items()}
         return scalars

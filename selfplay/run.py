@@ -9,11 +9,8 @@ from selfplay import cli, schema
 from selfplay.config import CHANGEABLE, Config
 from selfplay.errors import UserError
 
-ABOUT = """Train learner teams on the tasks of a curriculum.
-
---config FILE.toml starts from the settings in a file, and flags change them.
-
---resume DIR continues a run, and with --steps N extends it."""
+ABOUT = """Train learner teams on the tasks of a curriculum. --config FILE.toml starts from the
+settings in a file, and flags change them. --resume DIR continues a run, and --steps extends it."""
 
 
 def main(argv: list[str]) -> None:
@@ -24,7 +21,8 @@ def main(argv: list[str]) -> None:
     given, flags = first.parse_known_args(argv)
     if given.resume is None:
         base = Config() if given.config is None else Config.load(given.config)
-        run = selfplay.train(cli.parse(Config, "run", flags, default=base, description=ABOUT))
+        config = cli.parse(Config, "run", flags, default=base, description=ABOUT)
+        run = selfplay.train(config)
     else:
         from selfplay.storage.folder import RunFolder
 

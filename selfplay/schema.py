@@ -89,7 +89,7 @@ def overridden(base: Section, changes: dict[str, Any], prefix: str = "") -> Sect
 
 def flattened(section: Any) -> dict[str, Any]:
     """Every setting under its dotted name."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in vars(section).items():
         if dataclasses.is_dataclass(value):
             flat |= {f"{name}.{key}": inner for key, inner in flattened(value).items()}

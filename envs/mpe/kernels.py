@@ -1,7 +1,6 @@
 """MPE physics, compiled.
 
-A snapshot is [B, N, 4]: x, y, vx, vy. These kernels share a file because Numba's cache only
-notices changes to the file that a kernel is defined in.
+A snapshot is [B, N, 4]: x, y, vx, vy.
 """
 
 import math
@@ -9,7 +8,7 @@ import math
 import numpy as np
 from numba import njit, prange
 
-from selfplay.envs.shards import SHARD, shard_kernel, sink
+from selfplay.envs.shards import SHARD, entry_kernel, shard_kernel, sink
 
 DT = 0.1
 KEPT_SPEED = 0.75
@@ -97,7 +96,7 @@ def _field_shard(
                 sink(obs, b, i, VELOCITY, MATE, row)
 
 
-@njit(cache=True, parallel=True)
+@entry_kernel()
 def step_field(
     body: np.ndarray, actions: np.ndarray, held: np.ndarray, walled: bool, obs: np.ndarray
 ) -> bool:
@@ -187,7 +186,7 @@ def _spread_shard(
                 reward[b, i] = 0.0
 
 
-@njit(cache=True, parallel=True)
+@entry_kernel()
 def step_spread(
     team: tuple[bool, ...],
     state: np.ndarray,
@@ -210,7 +209,7 @@ def step_spread(
     return True
 
 
-@njit(cache=True)
+@entry_kernel(parallel=False)
 def start_spread(
     team: tuple[bool, ...], snapshot: np.ndarray, landmarks: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -41,6 +41,17 @@ class Spread:
         self._team = (True,) * agents
         self._hold(np.empty((0, agents, SPREAD_ROW)), np.empty(0, int))
 
+    def _hold(self, state: np.ndarray, limit: np.ndarray) -> None:
+        count, agents, _ = state.shape
+        self._state, self._limit = state, limit
+        self._first_limit = int(limit[limit.argmin()]) if count else 0
+        self._shape, self._obs_shape = (count, agents), (count, agents, self.spec.obs_size)
+        self._direct = self._shape if self.spec.bounds is None and count else None
+        self._finished, self._never = np.zeros(count, bool), constant(False, (count,))
+        self._available = constant(True, (count, agents, self.spec.actions))
+        self._alive = constant(True, self._shape)
+        self._no_state = constant(0, (count, 0), np.float32)
+
     def sample(self, count: int, rng: np.random.Generator) -> Tasks:
         return self._tasks(*self._draw(count, rng), self.spec.limit)
 
@@ -116,14 +127,3 @@ class Spread:
         if self.spec.bounds is None:
             return actions
         return actions[..., 2::2] - actions[..., 1::2]  # right minus left, up minus down
-
-    def _hold(self, state: np.ndarray, limit: np.ndarray) -> None:
-        count, agents, _ = state.shape
-        self._state, self._limit = state, limit
-        self._first_limit = int(limit[limit.argmin()]) if count else 0
-        self._shape, self._obs_shape = (count, agents), (count, agents, self.spec.obs_size)
-        self._direct = self._shape if self.spec.bounds is None and count else None
-        self._finished, self._never = np.zeros(count, bool), constant(False, (count,))
-        self._available = constant(True, (count, agents, self.spec.actions))
-        self._alive = constant(True, self._shape)
-        self._no_state = constant(0, (count, 0), np.float32)

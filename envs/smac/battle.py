@@ -87,7 +87,8 @@ class Battle:
             (0, 0, 0, 0, 1, -1) if sparse else (1, death, lost, lost * death, win, defeat * lost)
         )
         scaled = np.array(weights, float) * (1 if most is None else most / perfect)
-        return (*scaled.tolist(), negative is None)
+        damage, kill, hurt, death, win, defeat = scaled.tolist()
+        return damage, kill, hurt, death, win, defeat, negative is None
 
     def places(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return terrain.scattered(self.scenario.reachable, count, rng)
@@ -151,9 +152,8 @@ class Battle:
                 refuse_actions(spec, count, actions)
             b, i = divmod(fault, spec.agents)
             raise ValueError(f"action {actions[b, i]} is not available to agent {i} of world {b}")
-        over = (
-            ~alive.any(1) if self._endless else self._state[:, -1, layout.RESULT] != layout.ONGOING
-        )
+        decided = self._state[:, -1, layout.RESULT] != layout.ONGOING
+        over = np.asarray(~alive.any(1)) if self._endless else decided
         return Step(obs, reward, over, constant(False, (count,)), available, alive, state)
 
     def won(self) -> np.ndarray:

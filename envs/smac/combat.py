@@ -55,7 +55,7 @@ def _dice(u: np.ndarray, salt: int) -> int:
     ) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.int64(z >> np.uint64(48))
+    return int(np.int64(z >> np.uint64(48)))
 
 
 @part
@@ -227,7 +227,7 @@ def _act(
                 u[i, HEALTH] = 0
         return
     _recover(u, units, i)
-    target = np.int64(u[i, TARGET])
+    target = int(u[i, TARGET])
     if target >= 0 and u[np.uint64(target), HEALTH] <= 0:
         target, u[i, SWING], looks = -1, 0, True
     if i >= n and looks:

@@ -5,7 +5,8 @@ import math
 import numpy as np
 from numba import njit, prange
 
-from selfplay.envs.smac import layout
+from selfplay.envs.shards import entry_kernel
+from selfplay.envs.smac import combat, layout, terrain
 from selfplay.envs.smac.combat import fight, part, squared
 from selfplay.envs.smac.layout import ATTACK, HEALTH, NO_OP, NORTH, RESULT, SHIELD, STOP, X, Y
 from selfplay.envs.smac.terrain import GROUND, SIDE
@@ -16,7 +17,7 @@ SHARD = 32  # battles per parallel job
 PROBES = np.array([[0.0, 1.0], [0.0, -1.0], [1.0, 0.0], [-1.0, 0.0]])  # north, south, east, west
 
 Widths = tuple[int, int, int]  # whether allies have shields, whether enemies do, and type bits
-Pay = tuple[float, float, float, float, float, float, bool]  # see `Battle.pay`
+Pay = tuple[float, float, float, float, float, float, bool]  # see `Battle.smac_pay`
 
 
 @part
@@ -137,7 +138,7 @@ def _play(
     return reward
 
 
-@njit(cache=True, parallel=True, error_model="numpy")
+@entry_kernel(combat, layout, terrain)
 def step_battles(
     snapshot: np.ndarray,
     units: np.ndarray,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from selfplay.envs.smac.scenario import UNITS, Scenario
@@ -17,14 +19,14 @@ ONGOING, WON, LOST, DRAWN = range(4)
 NO_OP, STOP, NORTH, SOUTH, EAST, WEST, ATTACK = range(7)
 
 TRAITS = ("light", "armoured", "structure", "biological", "flies", "tall", "hits_air")
-TRAITS += ("heals", "bursts", "sweeps", "collected")  # type: ignore[assignment]
+WAYS = ("heals", "bursts", "sweeps", "collected")
 NUMBERS = ("health", "shield", "armour", "damage", "range", "radius")
 BONUSES = ("against_light", "against_armoured", "against_structure")
 PER_TICK, IN_TICKS = ("speed", "regeneration"), ("period", "wind_up")
 UNIT = np.dtype(
     [(name, float) for name in (*NUMBERS, *BONUSES, *PER_TICK, *IN_TICKS, "cooldown_scale")]
     + [("hits", int), ("type", int)]
-    + [(trait, bool) for trait in TRAITS],
+    + [(trait, bool) for trait in TRAITS + WAYS],
     align=True,
 )
 
@@ -32,11 +34,9 @@ UNIT = np.dtype(
 def unit_table(scenario: Scenario) -> np.ndarray:
     table = np.zeros(len(scenario.kinds), UNIT)
     for index, (row, kind) in enumerate(zip(table, scenario.kinds, strict=True)):
-        given, types = (
-            {"hits": 1, "cooldown_scale": 1} | UNITS[kind],
-            scenario.types[index >= scenario.allies],
-        )
-        for trait in given.pop("traits"):  # type: ignore[attr-defined]
+        given: dict[str, Any] = {"hits": 1, "cooldown_scale": 1} | UNITS[kind]
+        types = scenario.types[index >= scenario.allies]
+        for trait in given.pop("traits"):
             row[trait] = True
         for name, value in given.items():
             row[name] = value * TICKS_PER_SECOND ** ((name in IN_TICKS) - (name in PER_TICK))

@@ -32,16 +32,16 @@ def _launched(name: str) -> Any:
         build = importlib.import_module("smac.env").StarCraft2Env
     except (ImportError, AttributeError, TypeError) as error:  # TypeError: protobuf is too new
         raise ValueError(
-            f"the real game needs oxwhirl/smac, not PyPI's unrelated smac ({str(error).splitlines()[0]}). "
-            f"Install it with: {INSTALL}"
+            "the real game needs oxwhirl/smac, not PyPI's unrelated smac "
+            f"({str(error).splitlines()[0]}). Install it with: {INSTALL}"
         ) from None
     try:
         env = build(map_name=name, continuing_episode=True)
         env.reset()
     except Exception as error:
         raise ValueError(
-            f"StarCraft II did not start on the map {name} ({type(error).__name__}: {error}). Install "
-            "the game and SMAC_Maps, and set SC2PATH; or use the simulator, --env smac:MAP"
+            f"StarCraft II did not start on the map {name} ({type(error).__name__}: {error}). "
+            "Install the game and SMAC_Maps, and set SC2PATH; or use the simulator, --env smac:MAP"
         ) from None
     return env
 
@@ -135,7 +135,7 @@ class RealBattle:
         return Step(
             obs=np.array([self._env.get_obs()], np.float32),
             reward=np.full(alive.shape, reward, np.float32),
-            terminated=~alive.any(1) if self._endless else np.array([decided]),
+            terminated=np.array([not alive.any() if self._endless else decided]),
             truncated=np.array([late and not self._endless]),
             available=np.array([self._env.get_avail_actions()], bool),
             alive=alive,

@@ -9,7 +9,7 @@ from scipy import ndimage
 SIDE = 32  # cells along each edge of a map
 WALL, GROUND, CLIFF = range(3)  # only fliers and tall units cross cliffs
 STRAIGHT = -1  # in a table of paths: nothing is in the way
-_CENTRES = np.stack(np.indices((SIDE, SIDE)), -1) + 0.5
+_CENTRES = np.moveaxis(np.indices((SIDE, SIDE)), 0, -1) + 0.5
 
 
 def covered(corners: np.ndarray) -> np.ndarray:
@@ -25,7 +25,7 @@ def covered(corners: np.ndarray) -> np.ndarray:
 
 def on(ground: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Whether each of the points [..., 2] lies in one of the marked cells."""
-    inside = ((points >= 0) & (points < ground.shape)).all(-1)
+    inside = np.asarray(((points >= 0) & (points < ground.shape)).all(-1))
     x, y = np.moveaxis(np.where(inside[..., None], points, 0).astype(int), -1, 0)
     return inside & ground[x, y]
 

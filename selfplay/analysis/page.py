@@ -116,8 +116,8 @@ def _several(runs: list[Run], threshold: float, metric: str) -> str:
         for name, own in comparison.groups.items()
         for run in own
     ]
-    how = "Interquartile means over seeds, with 95% bootstrap intervals. A run's learners count as one sample."
-    when = "Steps until every learner of a run has the threshold: the median, then the fewest and the most."
+    how = "Interquartile means over seeds, with 95% bootstrap intervals. A run is one sample."
+    when = "Steps until every learner of a run has the threshold: median [fewest, most]."
     counted = (
         f"{len(members)} of the {len(runs)} count: those with an evaluation, and each seed once."
     )
@@ -144,4 +144,5 @@ def _image(figure: Figure, description: str) -> str:
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=130)
     source, width = base64.b64encode(png.getvalue()).decode(), round(100 * figure.get_figwidth())
-    return f'<img alt="{html.escape(description)}" width="{width}" src="data:image/png;base64,{source}">'
+    shown = f'alt="{html.escape(description)}" width="{width}"'
+    return f'<img {shown} src="data:image/png;base64,{source}">'

@@ -37,7 +37,7 @@ def evaluate(
     sample: bool = False,
     seed: int = 0,
 ) -> dict[str, Any]:
-    """Every learner's scores on `count` tasks of a held-out set, or on those in the file `tasks`."""
+    """Every learner's scores on `count` held-out tasks, or on those in the file `tasks`."""
     if task_set not in ("test", "validation"):
         raise unknown("task set", task_set, ("test", "validation"))
     if count is not None and (tasks is not None or not 1 <= count <= MOST_TASKS):

@@ -49,18 +49,18 @@ class Sweep:
                     )
             if not all(isinstance(case, dict) for case in given.get("cases", [])):
                 raise UserError("cases must be a list of tables")
-        return Sweep(
-            **given | {key: _dotted(given[key]) for key in ("set", "vary") if key in given}
-        )
+        for key in ("set", "vary"):
+            given[key] = _dotted(given.get(key, {}))
+        return Sweep(**given)
 
     def configs(self, out: str | os.PathLike[str]) -> list[Config]:
-        """Each with its own folder under `out`. A wrong setting is refused before any run starts."""
+        """Each with its own folder under `out`. A wrong setting is refused before any run."""
         for key, values in self.vary.items():
             if not isinstance(values, list | tuple) or not values:
                 raise UserError(f"vary.{key} must be a list of values, got {values!r}")
         if len(self.seeds) * len(self.cases) * math.prod(map(len, self.vary.values())) > MOST_RUNS:
             raise UserError(f"a sweep has at most {MOST_RUNS:,} runs")
-        configs = {}
+        configs: dict[Path, Config] = {}
         for seed, case, values in itertools.product(
             self.seeds, self.cases, itertools.product(*self.vary.values())
         ):
@@ -134,6 +134,7 @@ def finish(config: Config) -> str | None:
 def _launched(flags: list[str], folder: Path) -> str | None:
     folder.mkdir(parents=True, exist_ok=True)
     alone = os.environ | dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"), "1")
+    alone["PYTHONPATH"] = os.pathsep.join(sys.path)  # so that it imports what this process would
     with (folder / "log.txt").open("ab") as log:
         child = subprocess.Popen(
             [sys.executable, "-m", "selfplay.run", *flags], stdout=log, stderr=log, env=alone

@@ -8,6 +8,9 @@ from scipy.spatial import KDTree
 from selfplay.envs.landmarks import LandmarkWorld
 from selfplay.envs.tasks import Tasks
 
+VOTERS = 3  # target tasks that vote on Alice's legs, for each task of hers
+STEP_COST = 0.02  # of each of Alice's steps, under the grounded reward
+
 
 def time_gap(
     solved: np.ndarray, time: np.ndarray, alice_time: np.ndarray, budget: np.ndarray, limit: int
@@ -33,6 +36,20 @@ def learnability(solved: np.ndarray) -> np.ndarray:
 def failure(solved: np.ndarray) -> np.ndarray:
     share: np.ndarray = 1 - solved.mean(0)
     return share
+
+
+def solvability(solved: np.ndarray) -> np.ndarray:
+    """Pays for a solved task while most of the batch is failed, which keeps her within reach."""
+    return (1 - solved.mean()) * solved.mean(0)
+
+
+def likeness(world: LandmarkWorld, tasks: Tasks, rng: np.random.Generator) -> np.ndarray:
+    """The votes of fresh target tasks for each of her agents' legs, [B, N]."""
+    offered, credit = legs(world, tasks), np.zeros(tasks.landmark_mask.shape)
+    if len(offered):
+        wanted = legs(world, world.sample(VOTERS * len(tasks), rng))
+        credit[tasks.landmark_mask] = votes(offered, wanted)
+    return credit
 
 
 def legs(world: LandmarkWorld, tasks: Tasks) -> np.ndarray:

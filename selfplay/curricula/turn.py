@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from selfplay.agents.episodes import SEEN, Episodes
+from selfplay.agents.episodes import SEEN, Episodes, side_by_side
 from selfplay.curricula.base import Demonstrations
 from selfplay.curricula.teaching import SET, Teachable, stop_choices
 from selfplay.envs.base import Step
@@ -72,10 +73,15 @@ class Turn:
         )
 
 
-def demonstrate(
-    world: LandmarkWorld, joint: Episodes, path: np.ndarray, tasks: Tasks
-) -> Demonstrations:
-    """Her recorded path as a learner would have seen it, cut where it first solves her task."""
+def demonstrate(world: LandmarkWorld, turns: Sequence[Turn], tasks: Tasks) -> Demonstrations:
+    """Her recorded paths as a learner would have seen them, each cut where it first solves.
+
+    The turns made the first of the `tasks`.
+    """
+    # Teachers differ in their memory, which would keep their episodes from joining.
+    parts = [turn.played.episodes for turn in turns]
+    joint = Episodes.join([dataclasses.replace(part, memory=part.length) for part in parts])
+    path, tasks = side_by_side([turn.played.path for turn in turns]), tasks[: len(joint)]
     goals, bare, steps = Goals(world, tasks), world.arena.spec, []
     never, positions = np.zeros(len(tasks), bool), world.arena.positions(path)
     for t, at in enumerate(positions):

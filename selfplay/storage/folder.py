@@ -53,7 +53,7 @@ class RunFolder:
     def refuse_if_used(self) -> None:
         if any((self.path / name).exists() for name in CONTENTS):
             raise UserError(
-                f"{self.path} already holds a run; continue it with --resume or choose another --out"
+                f"{self.path} already holds a run; go on with --resume, or choose another --out"
             )
 
     @contextlib.contextmanager

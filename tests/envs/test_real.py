@@ -13,7 +13,7 @@ from tests.helpers import train
 @pytest.fixture
 def game(monkeypatch):
     class Game(StarCraft2Env):
-        calls, crash_every = [], 10**9  # noqa: RUF012
+        calls, crash_every = [], 10**9
 
         def __init__(self, **options):
             super().__init__(seed=0, **options)

@@ -71,7 +71,7 @@ def test_bad_input_gets_one_message_before_any_work(flags, message, capsys, tmp_
         ("continuous = 1", "true or false"),
         ("ppo = 3", "group of settings"),
         ("eval-every = 1\neval_every = 2", "set twice"),
-        ("steps = ", "line 1"),
+        ("steps = \n", "line 1"),
     ],
 )
 def test_a_bad_config_file_is_named_with_its_key(text, message, tmp_path):

@@ -36,7 +36,7 @@ def random_turn(world, starts, limit, rng, patience=4, zone_only=False):
 def assert_replay_solves(world, turn):
     """Also that her demonstration is exactly what that replay shows a learner."""
     tasks, joint = turn.tasks(), turn.played.episodes
-    shown, demonstrated = demonstrate(world, joint, turn.played.path, tasks)
+    shown, demonstrated = demonstrate(world, [turn], tasks)
     assert demonstrated.tolist() == list(range(len(tasks)))
     step, solved_at = world.reset(tasks), np.zeros(len(tasks), int)
     for t, actions in enumerate(joint.actions[:, :, :-1]):

@@ -202,11 +202,10 @@ def test_the_folder_holds_what_the_docs_promise(run):
     events = EventAccumulator(str(run.path)).Reload()
     assert set(events.Tags()["scalars"]) == set(run.metrics["name"])
     assert events.Tags()["images"] == ["tasks/sample"]
-    wanted = "success/learner1 time/learner1 reward/learner1 activated/learner1 alice/time alice/set_time alice/reward"
-    wanted += (
-        " alice/zone_radius stop/entropy learner0/value_loss speed/steps_per_second share/target"
-    )
-    for name in wanted.split():
+    wanted = [f"{name}/learner1" for name in ("success", "time", "reward", "activated")]
+    wanted += [f"alice/{name}" for name in ("time", "set_time", "reward", "zone_radius")]
+    wanted += ["stop/entropy", "learner0/value_loss", "speed/steps_per_second", "share/target"]
+    for name in wanted:
         in_csv = run.metrics[run.metrics["name"] == name]["value"]
         np.testing.assert_allclose(
             [event.value for event in events.Scalars(name)], in_csv, rtol=1e-5
