@@ -1,6 +1,6 @@
-"""Time one peer on simple_spread and print its world steps per second.
+"""Time one peer and print its world steps per second.
 
-`stepping.py` runs this in the peers' own environment: `stepping_peers.py PEER WORLDS SECONDS`.
+`stepping.py` runs this in the peers' own environment: `stepping_peers.py PEER ENV WORLDS SECONDS`.
 Every side plays whole 25-step episodes with actions drawn beforehand, resets included.
 """
 
@@ -11,30 +11,35 @@ EPISODE = 25
 AGENTS = 3
 
 
-def steps_per_second(play_episode, worlds, seconds):
+def steps_per_second(play_episode, steps, seconds):
     play_episode()
     episodes, start = 0, time.perf_counter()
     while (elapsed := time.perf_counter() - start) < seconds:
         play_episode()
         episodes += 1
-    return episodes * EPISODE * worlds / elapsed
+    return episodes * steps / elapsed
 
 
-def jaxmarl_episode(worlds):
+def jaxmarl_episode(name, worlds):
     """A whole episode as one compiled scan, without the per-step automatic reset."""
     import jax
     import jaxmarl
+    from jaxmarl.environments.smax import map_name_to_scenario
 
-    env = jaxmarl.make("MPE_simple_spread_v3")
+    if name == "spread":
+        env = jaxmarl.make("MPE_simple_spread_v3")
+    else:
+        env = jaxmarl.make("HeuristicEnemySMAX", scenario=map_name_to_scenario(name[5:]))
     key = jax.random.key(0)
     keys = jax.random.split(key, worlds)
-    drawn = jax.random.randint(key, (AGENTS, EPISODE, worlds), 0, 5)
+    drawn = jax.random.randint(key, (len(env.agents), EPISODE, worlds), 0, 5)
 
     @jax.jit
     def play(keys, actions):
         def step(state, joint):
             obs, state, reward, done, _ = jax.vmap(env.step_env)(keys, state, joint)
-            return state, (obs, reward, done)
+            masks = None if name == "spread" else jax.vmap(env.get_avail_actions)(state)
+            return state, (obs, reward, done, masks)
 
         return jax.lax.scan(step, jax.vmap(env.reset)(keys)[1], actions)[1]
 
@@ -42,7 +47,7 @@ def jaxmarl_episode(worlds):
     return lambda: jax.block_until_ready(play(keys, actions))
 
 
-def vmas_episode(worlds):
+def vmas_episode(name, worlds):
     import torch
     import vmas
 
@@ -59,6 +64,6 @@ def vmas_episode(worlds):
 
 
 if __name__ == "__main__":
-    peer, worlds, seconds = sys.argv[1], int(sys.argv[2]), float(sys.argv[3])
-    episode = {"jaxmarl": jaxmarl_episode, "vmas": vmas_episode}[peer](worlds)
-    print(steps_per_second(episode, worlds, seconds))
+    peer, name, worlds, seconds = sys.argv[1:]
+    episode = (vmas_episode if peer == "vmas" else jaxmarl_episode)(name, int(worlds))
+    print(steps_per_second(episode, EPISODE * int(worlds), float(seconds)))

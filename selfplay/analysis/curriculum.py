@@ -27,14 +27,19 @@ def spaced(items: Sequence[Item], most: int) -> list[Item]:
 
 
 def diversity(run: Run) -> pd.DataFrame:
-    """step, source, diversity: the number of cells that landmarks in effect fill, out of GRID²."""
+    """step, source, diversity: one over the chance that two landmarks share one of GRID² cells.
+
+    Unlike entropy, that chance does not depend on how many tasks a source supplied.
+    """
     marks = run.landmarks
     if marks.empty:
         return pd.DataFrame(columns=["step", "source", "diversity"])
     cells = marks.assign(**{axis: pd.cut(marks[axis], GRID, labels=False) for axis in "xy"})
-    shares = cells.groupby(["step", "source"])[["x", "y"]].value_counts(normalize=True)
-    entropy = (-shares * np.log(shares)).groupby(["step", "source"]).sum()
-    return np.exp(entropy).rename("diversity").reset_index()
+    counts = cells.groupby(["step", "source", "x", "y"]).size()
+    sharing, total = (
+        each.groupby(["step", "source"]).sum() for each in (counts**2 - counts, counts)
+    )
+    return ((total**2 - total) / sharing).clip(upper=GRID**2).rename("diversity").reset_index()
 
 
 def progress_matrix(run: Run, most: int = 8) -> pd.DataFrame:

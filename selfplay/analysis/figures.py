@@ -120,11 +120,10 @@ def who_solves_what(run: Run) -> Figure | None:
     if run.tasks.empty:
         return None
     late = run.tasks[run.tasks["step"] >= run.tasks["step"].median()]
-    kinds = late["source"] + np.where(
-        late["alice_time"] > late["alice_time"].median(), ", long turn", ""
-    )
+    turn, middle = late["alice_time"], late["alice_time"].median()
+    kinds = late["source"] + np.select([turn > middle, turn <= middle], [",\nlong", ",\nshort"], "")
     table = late.assign(kind=kinds).pivot_table("solved", "learner", "kind")
-    return _heatmap(table, "Source of the task", "Learner")
+    return _heatmap(table, "Source of the task, and the length of Alice's turn", "Learner")
 
 
 def forgetting(run: Run) -> Figure | None:

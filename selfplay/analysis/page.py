@@ -28,6 +28,8 @@ img { max-width: 100% } h2 { margin: 1.6em 0 0.2em } p { margin-top: 0 }
 table { border-collapse: collapse; border: 0; font-variant-numeric: tabular-nums }
 th, td { padding: 0.25em 0.8em; border: 0; border-bottom: 1px solid #ddd; text-align: left;
   overflow-wrap: break-word }
+td + td { white-space: nowrap }
+h1 { font-size: 1.5em }
 """
 SECTIONS = (
     (figures.learning_curves, "Learning curves", "Greedy play on held-out target tasks."),
