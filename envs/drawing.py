@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from selfplay.envs.base import World
+from selfplay.envs.landmarks import LandmarkWorld
 from selfplay.envs.tasks import Tasks
 
 # From the palette of Okabe and Ito, which colour-blind readers can tell apart.
@@ -39,8 +40,9 @@ def draw(
         (u0, v0), (u1, v1) = pixel(left, top), pixel(right, bottom)
         pen.rectangle((u0 - line / 2, v0 - line / 2, u1 + line / 2, v1 + line / 2), WALL)
     pen.rectangle((*pixel(x0, y1), *pixel(x1, y0)), outline=WALL, width=line)
+    reach = world.rule.reach if isinstance(world, LandmarkWorld) else 0.1
     for x, y in task.landmarks[0, task.landmark_mask[0]]:
-        pen.circle(pixel(x, y), 0.046 * side, LIT if lit else None, INK, line)
+        pen.circle(pixel(x, y), scale * reach, LIT if lit else None, INK, line)
     if trail is not None:
         for path in world.pieces(trail)[:, :agents].swapaxes(0, 1):
             pen.line([pixel(x, y) for x, y, *_ in path], TRAIL, line)

@@ -78,10 +78,8 @@ def long(folder):
     for number, _ in enumerate(process.stdout):
         if number % 26 == 0 and number:
             kept = sum(path.stat().st_size for path in out.glob("*/*.safetensors"))
-            print(
-                f"evaluation {number}: {process.memory_info().rss / 1e6:.0f} MB, {kept / 1e6:.1f} MB stored",
-                flush=True,
-            )
+            used = process.memory_info().rss
+            print(f"evaluation {number}: {used / 1e6:.0f} MB, {kept / 1e6:.1f} MB stored")
     for verb in ("evaluate", "report"):
         print(f"{verb}: {timed(verb, out).seconds:.1f} s")
 

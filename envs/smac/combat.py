@@ -40,6 +40,7 @@ LEAST_DAMAGE = 0.5
 SCAN = 5.0  # the least distance at which an enemy notices a target by itself
 CHASE = 10.0  # beyond this it gives a target up
 SLOP = 1.0  # a wind-up still lands on a target that has moved this far out of range
+NUDGE = 0.3  # of the push that a moving unit gets, passed on to a standing friend
 ARRIVED = 1.0  # distance from the goal at which an enemy stands still
 
 part = njit(
@@ -247,8 +248,11 @@ def _act(
 
 
 @part
-def _separate(u: np.ndarray, units: np.ndarray, cells: np.ndarray) -> None:
-    """A moving unit gives way to a standing one, a little to one side, so that it goes round."""
+def _separate(u: np.ndarray, units: np.ndarray, cells: np.ndarray, n: int) -> None:
+    """A moving unit gives way to a standing one, a little to one side, so that it goes round.
+
+    A standing friend is nudged aside too, or two of them could trap it for good.
+    """
     for i in range(len(units)):
         if u[i, MOVING] and u[i, HEALTH] > 0 and not units[i].flies:
             for j in range(len(units)):
@@ -264,6 +268,8 @@ def _separate(u: np.ndarray, units: np.ndarray, cells: np.ndarray) -> None:
                     push = min(apart - distance, 0.5) * (1 - 0.5 * u[j, MOVING])
                     dx, dy = (dx / distance, dy / distance) if distance > 0 else (1.0, 0.0)
                     _shift(u, units, cells, i, push * (dx - turn * dy), push * (dy + turn * dx))
+                    if (i < n) == (j < n) and not u[j, MOVING] and units[j].speed > 0:
+                        _shift(u, units, cells, j, -NUDGE * push * dx, -NUDGE * push * dy)
 
 
 @part
@@ -288,5 +294,5 @@ def fight(
                 _act(u, units, cells, paths, goal, n, i, tick % 4 == 0)
             i = i + 1 if i + 1 < count else 0
         if tick % 2:
-            _separate(u, units, cells)
+            _separate(u, units, cells, n)
         u[-1, TICK] += 1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import csv
+import difflib
 import io
 import json
 import re
@@ -17,10 +18,11 @@ from selfplay.envs.tasks import Tasks
 from selfplay.errors import UserError, blamed_on_user
 
 MOST_TASKS = 1_000_000
-COLUMN = re.compile(r"(start|landmark)(\d+)([xy])|zone(x|y|r|radius)|limit|name")
+COLUMN = re.compile(r"(start|landmark)(\d+)([xy])|zone(x|y|r|radius)|limit")
 COLUMNS = (
-    "start0_x, start0_y, ..., landmark0_x, landmark0_y, ..., zone_x, zone_y, zone_r, limit, name"
+    "start0_x, start0_y, ..., landmark0_x, landmark0_y, ..., zone_x, zone_y, zone_r, limit"
 )
+STEMS = "start|landmark|zone|limit"
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
@@ -29,7 +31,7 @@ def read_tasks(path: Path, world: World) -> Tasks:
     tasks = []
     with blamed_on_user(f"{path}: "):
         text = read_text(path)
-        is_json = text.lstrip()[:1] in ("[", "{")
+        is_json = path.suffix.lower() == ".json" or text.lstrip()[:1] in ("[", "{")
         for place, description in _from_json(text) if is_json else _from_csv(text):
             with blamed_on_user(f"{place}: "):
                 tasks.append(world.task(description))
@@ -58,20 +60,23 @@ def _from_json(text: str) -> Iterator[tuple[str, Any]]:
 def _from_csv(text: str) -> Iterator[tuple[str, Any]]:
     declared = re.match(r"sep=(.)\n", text)  # Excel's own way of naming the delimiter
     text = text[declared.end() :] if declared else text
-    delimiter = declared[1] if declared else max(",;\t", key=text.lstrip().partition("\n")[0].count)
+    first = next((line for line in text.splitlines() if re.search(STEMS, line, re.I)), "")
+    delimiter = declared[1] if declared else max(",;\t", key=first.count)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=delimiter != "\t")
     header: list[str] = []
     try:
         for number, row in enumerate(reader, 1):
             cells = [cell.strip() for cell in row]
-            if any(cells) and not header:
-                header = _checked(cells)
+            if not header:  # titles may stand above it
+                header = _checked(cells) if any(COLUMN.fullmatch(_key(c)) for c in cells) else []
             elif any(cells):
                 with blamed_on_user(f"row {number}: "):
                     description = _described(header, cells)
                 yield f"row {number}", description
     except csv.Error as error:
         raise UserError(f"line {reader.line_num}: {error}") from None
+    if not header:
+        raise UserError(f"no row names the columns {COLUMNS}")
 
 
 def _key(column: str) -> str:
@@ -79,10 +84,13 @@ def _key(column: str) -> str:
 
 
 def _checked(header: list[str]) -> list[str]:
-    for column in filter(None, header):
-        if not COLUMN.fullmatch(_key(column)):
-            raise UserError(f"unknown column {column[:40]!r}; the first row must name {COLUMNS}")
-    _refuse_repeats([_key(column) for column in header if column], "column")
+    """Other columns hold a user's own notes, unless they look like one of ours misspelt."""
+    for column in header:
+        key = _key(column)
+        near = difflib.get_close_matches(key, ["limit", "start0x", "landmark0x", "zonex"], 1, 0.7)
+        if not COLUMN.fullmatch(key) and (near or re.search(STEMS, key)):
+            raise UserError(f"unknown column {column[:40]!r}; the columns are {COLUMNS}")
+    _refuse_repeats([key for key in map(_key, header) if COLUMN.fullmatch(key)], "column")
     return header
 
 
@@ -99,9 +107,9 @@ def _described(header: list[str], cells: list[str]) -> dict[str, Any]:
     for position, cell in enumerate(cells):
         column = header[position] if position < len(header) else ""
         match = COLUMN.fullmatch(_key(column))
-        if cell and not match:
+        if cell and not column:
             raise UserError(f"{cell[:40]!r} stands in column {position + 1}, which has no name")
-        if not cell or not match or match[0] == "name":
+        if not cell or not match:
             continue
         # No coordinate needs a thousands separator, so a comma can only be a decimal one.
         plain = (

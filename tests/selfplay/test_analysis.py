@@ -31,6 +31,7 @@ def read(tmp_path, text, encoding="utf-8"):
     ("text", "encoding"),
     [
         (json.dumps([TASK]), "utf-8"),
+        (f"My tasks; a title\n\n{HEADER},Remarks\n{ROW},hard", "utf-8"),
         (json.dumps({"tasks": [TASK | {"name": "ünï"}]}), "utf-16"),
         (f"{HEADER}\r\n{ROW}\r\n,,,\r\n", "utf-8-sig"),
         (f"sep=;\n{HEADER}\n{ROW}".replace(",", ";").replace(".", ","), "utf-8"),
@@ -51,7 +52,8 @@ def test_a_task_file_reads_the_same_however_it_was_saved(text, encoding, tmp_pat
         (f"{HEADER}\n{ROW.replace('-1', '-7')}", "row 2: starts: .* outside"),
         (f"{HEADER}\n{ROW.replace('0.3', '0')}", "row 2: zone: the radius"),
         (f"{HEADER}\n{ROW},4", "row 2: '4' stands in column 12"),
-        (f"{HEADER},colour\n{ROW}", "unknown column 'colour'"),
+        (f"{HEADER},limt\n{ROW},9", "unknown column 'limt'"),
+        (ROW, "no row names the columns"),
         (f"{HEADER},zone_radius\n{ROW}", "appears 2 times"),
         (HEADER, "no task"),
         (json.dumps([TASK, TASK | {"starts": [[0, 0]]}]), "task 2: starts: expected 2 pairs"),
