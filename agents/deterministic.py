@@ -82,11 +82,9 @@ class NoisyActors(TorchPolicy):
         if settings.noise == "ou" and spaces.bounds is None:
             raise ValueError("Ornstein-Uhlenbeck noise needs continuous actions")
         super().__init__(spaces.agents, 1 + spaces.actions)
-        self.settings, self.prepare, self.actors = (
-            settings,
-            NearestFirst(spaces),
-            nn.ModuleList(actors),
-        )
+        self.settings = settings
+        self.prepare = NearestFirst(spaces)
+        self.actors = nn.ModuleList(actors)
         self.code = Squashed(*spaces.bounds) if spaces.bounds else OneHot(spaces.actions)
         self.perturbed = copy.deepcopy(self.actors) if settings.noise == "parameter" else None
         self.register_buffer("weight_noise", torch.tensor(0.05))

@@ -27,10 +27,8 @@ class AttentionCritic(nn.Module):
         self.heads, self.actions = settings.heads, spaces.actions
         self.embed_view = linear(inputs, hidden, RELU, rng)
         self.embed_deed = linear(inputs + spaces.actions, hidden, RELU, rng)
-        self.query, self.key_value = (
-            linear(hidden, hidden, 1, rng),
-            linear(hidden, 2 * hidden, 1, rng),
-        )
+        self.query = linear(hidden, hidden, 1, rng)
+        self.key_value = linear(hidden, 2 * hidden, 1, rng)
         self.judge = mlp([2 * hidden, hidden, spaces.actions], 0.1, rng)
 
     def forward(self, obs: Tensor, actions: Tensor) -> Tensor:

@@ -132,10 +132,8 @@ class Envs:
         return self._won.copy()
 
     def keep(self, worlds: np.ndarray) -> None:
-        self._playing, self._rows = (
-            [self._playing[b] for b in worlds],
-            [self._rows[b] for b in worlds],
-        )
+        self._playing = [self._playing[b] for b in worlds]
+        self._rows = [self._rows[b] for b in worlds]
         self._seeds, self._won = self._seeds[worlds], self._won[worlds]
 
     def snapshot(self) -> np.ndarray:

@@ -64,16 +64,12 @@ class Seating:
         for name, view in obs.items():
             if name not in self.seats:
                 raise ValueError(f"unknown agent {name!r}; the team is {list(self.seats)}")
-            seat, space, mask = (
-                self.seats[name],
-                self._seen[name],
-                infos.get(name, {}).get("action_mask"),
-            )
+            seat = self.seats[name]
+            space = self._seen[name]
+            mask = infos.get(name, {}).get("action_mask")
             if isinstance(view, Mapping) and "action_mask" in view:
-                mask, view = (
-                    view["action_mask"],
-                    {k: v for k, v in view.items() if k != "action_mask"},
-                )
+                mask = view["action_mask"]
+                view = {k: v for k, v in view.items() if k != "action_mask"}
             flat = np.asarray(
                 view if isinstance(space, spaces.Box) else spaces.flatten(space, view)
             ).ravel()

@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from pathlib import Path
 
 from selfplay import cli
 from selfplay.schema import unknown
@@ -14,7 +15,9 @@ def dispatch(argv: list[str]) -> None:
     if verb in ("-h", "--help"):
         print(f"usage: selfplay {{{','.join(VERBS)}}} ...\nEach verb has its own --help.")
     elif verb in VERBS:
-        sys.path.insert(0, "")  # as `python -m` does, so that users' own modules are found
+        # As under `python -m`, users' own modules are found here: but never inside a run.
+        if not Path("evaluations.csv").exists():
+            sys.path.append("")
         importlib.import_module(f"selfplay.{verb}").main(flags)
     else:
         raise unknown("verb", verb, VERBS)

@@ -54,7 +54,6 @@ def resolved(config: Config, world: World) -> Config:
     config = dataclasses.replace(
         config,
         agents=world.spec.agents,
-        continuous=world.spec.bounds is not None,
         curriculum=config.curriculum or ("selfplay" if landmarks else "none"),
         teacher_reward=config.teacher_reward or ("grounded" if landmarks else "learnability"),
         eval_every=config.eval_every or 100_000 * config.learners,

@@ -155,15 +155,19 @@ class Config:
         with blamed_on_user(f"{path}: "):
             return schema.overridden(Config(), changes)
 
+    def change_from(self, other: "Config") -> tuple[str, Any, Any] | None:
+        """The first setting that would make another run: its name, our value and the other's."""
+        theirs = schema.flattened(other)
+        for name, value in schema.flattened(self).items():
+            if value != theirs[name] and name not in (*CHANGEABLE, "out"):
+                return name, value, theirs[name]
+        return None
+
     def refuse_other_than(self, stored: dict[str, Any]) -> None:
         """A run's config.toml must be the one that its checkpoint was trained under."""
-        before = schema.flattened(schema.overridden(Config(), stored))
-        for name, value in schema.flattened(self).items():
-            if value != before[name] and name not in (*CHANGEABLE, "out"):
-                raise UserError(
-                    f"config.toml now has {name} = {value}, "
-                    f"but the run was trained with {before[name]}"
-                )
+        if change := self.change_from(schema.overridden(Config(), stored)):
+            message = "config.toml now has {} = {}, but the run was trained with {}"
+            raise UserError(message.format(*change))
 
     def refuse_code_in(self, folder: Path) -> None:
         """A run may name installed modules, but loading it never imports one that it holds."""

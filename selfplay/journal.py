@@ -49,11 +49,9 @@ class Journal:
     def evaluate(self) -> dict[str, float]:
         """Log an evaluation, and the mean of each scalar since the last one."""
         record, counts, outcomes = self._record, self._loop.counts, self._loop.evaluate()
-        step, seconds, before = (
-            counts.steps,
-            round(time.monotonic() - self._origin, 3),
-            self.summary,
-        )
+        step = counts.steps
+        seconds = round(time.monotonic() - self._origin, 3)
+        before = self.summary
         success, returns = outcomes.solved.mean(1).tolist(), outcomes.reward.mean(1).tolist()
         means = {"success": success, "reward": returns, "time": outcomes.time.mean(1).tolist()}
         means["activated"] = outcomes.activated.mean(1).tolist()

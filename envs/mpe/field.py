@@ -85,10 +85,8 @@ class Field:
 
     def _step(self, actions: np.ndarray, held: np.ndarray) -> Step:
         count, agents, _ = self._body.shape
-        obs, never = (
-            np.empty((count, agents, self.spec.obs_size), np.float32),
-            constant(False, (count,)),
-        )
+        obs = np.empty((count, agents, self.spec.obs_size), np.float32)
+        never = constant(False, (count,))
         if not step_field(self._body, actions, held, self._walled, obs):
             refuse_actions(self.spec, count, actions)
         return Step(

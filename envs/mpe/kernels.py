@@ -220,10 +220,8 @@ def start_spread(
         for i in range(n):
             for k in range(IMPULSE):
                 state[b, i, k] = snapshot[b, i, k]
-            state[b, i, LANDMARK], state[b, i, LANDMARK + 1] = (
-                landmarks[b, i, 0],
-                landmarks[b, i, 1],
-            )
+            state[b, i, LANDMARK] = landmarks[b, i, 0]
+            state[b, i, LANDMARK + 1] = landmarks[b, i, 1]
     # A step in which every world holds still only observes.
     idle, held = np.zeros((count, n), np.int64), np.ones(count, np.bool_)
     step_spread(team, state, idle, held, obs, np.empty((count, n), np.float32))

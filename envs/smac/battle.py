@@ -107,10 +107,8 @@ class Battle:
             units[:, loose, :2] = self.places(count * loose.sum(), rng).reshape(
                 count, loose.sum(), 2
             )
-        units[..., layout.HEALTH], units[..., layout.SHIELD] = (
-            self.units["health"],
-            self.units["shield"],
-        )
+        units[..., layout.HEALTH] = self.units["health"]
+        units[..., layout.SHIELD] = self.units["shield"]
         units[..., layout.ENERGY] = FIRST_ENERGY * self.units["heals"]
         units[..., layout.TARGET] = units[..., layout.ORDER] = -1
         start[:, -1, layout.KEY] = rng.integers(2**52, size=count)
@@ -142,10 +140,8 @@ class Battle:
             np.empty(team, bool),
             np.empty((count, spec.state_size), np.float32),
         )
-        rules, world = (
-            (self._goal, self.pay, self.widths, plan.sight),
-            (self.units, plan.cells, plan.paths),
-        )
+        rules = (self._goal, self.pay, self.widths, plan.sight)
+        world = (self.units, plan.cells, plan.paths)
         fault = step_battles(self._state, *world, rules, actions, held, self.strict, out)
         if fault >= 0:
             if not 0 <= actions.flat[fault] < spec.actions:
@@ -174,10 +170,8 @@ class Battle:
             units[..., layout.HEALTH] > 0
         )
         pieces = units[..., :4].copy()
-        pieces[..., 2], pieces[..., 3] = (
-            self.units["radius"],
-            left / (self.units["health"] + self.units["shield"]),
-        )
+        pieces[..., 2] = self.units["radius"]
+        pieces[..., 3] = left / (self.units["health"] + self.units["shield"])
         return pieces
 
     def close(self) -> None:

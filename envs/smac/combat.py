@@ -256,11 +256,9 @@ def _separate(u: np.ndarray, units: np.ndarray, cells: np.ndarray, n: int) -> No
     for i in range(len(units)):
         if u[i, MOVING] and u[i, HEALTH] > 0 and not units[i].flies:
             for j in range(len(units)):
-                dx, dy, apart = (
-                    u[i, X] - u[j, X],
-                    u[i, Y] - u[j, Y],
-                    units[i].radius + units[j].radius,
-                )
+                dx = u[i, X] - u[j, X]
+                dy = u[i, Y] - u[j, Y]
+                apart = units[i].radius + units[j].radius
                 if dx * dx + dy * dy >= apart**2 or j == i or u[j, HEALTH] <= 0:
                     continue
                 if not (units[j].flies or units[j].collected):

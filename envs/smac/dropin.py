@@ -70,21 +70,15 @@ class StarCraft2Env:
             battle.pay = battle.smac_pay(*values, negative, most, reward_sparse)
         battle.strict, self.continuing_episode = not heuristic_ai, continuing_episode
         self.obs_last_action, self.obs_timestep_number = obs_last_action, obs_timestep_number
-        self.state_last_action, self.state_timestep_number = (
-            state_last_action,
-            state_timestep_number,
-        )
+        self.state_last_action = state_last_action
+        self.state_timestep_number = state_timestep_number
         self.obs_instead_of_state, self.map_name, self._seed = obs_instead_of_state, map_name, seed
-        self.n_agents, self.n_actions, self.episode_limit = (
-            battle.spec.agents,
-            battle.spec.actions,
-            battle.spec.limit,
-        )
-        self.n_enemies, self.map_x, self.map_y = (
-            len(battle.units) - self.n_agents,
-            terrain.SIDE,
-            terrain.SIDE,
-        )
+        self.n_agents = battle.spec.agents
+        self.n_actions = battle.spec.actions
+        self.episode_limit = battle.spec.limit
+        self.n_enemies = len(battle.units) - self.n_agents
+        self.map_x = terrain.SIDE
+        self.map_y = terrain.SIDE
         self.pathing_grid = battle.scenario.cells == terrain.GROUND
         self.battles_won = self.battles_game = self.timeouts = 0
         self._rng, self._moving, self._time = np.random.default_rng(seed), np.zeros(1, bool), -1
@@ -121,10 +115,8 @@ class StarCraft2Env:
         if self.obs_last_action:
             ours, theirs, bits = self._battle.widths
             first, width = 4 + self.n_enemies * (5 + theirs + bits), 5 + ours + bits
-            last, mates = (
-                first + (n - 1) * width,
-                np.nonzero(~np.eye(n, dtype=bool))[1].reshape(n, n - 1),
-            )
+            last = first + (n - 1) * width
+            mates = np.nonzero(~np.eye(n, dtype=bool))[1].reshape(n, n - 1)
             rows = obs[:, first:last].reshape(n, n - 1, width)
             rows = np.concatenate([rows, rows[..., :1] * self._last_actions()[mates]], -1)
             obs = np.concatenate([obs[:, :first], rows.reshape(n, -1), obs[:, last:]], 1)
@@ -207,10 +199,8 @@ class StarCraft2Env:
     def get_visibility_matrix(self) -> np.ndarray:
         """[agents, agents + enemies]: whom each agent sees."""
         units, n = self._battle.snapshot()[0, :-1], self.n_agents
-        living, gaps = (
-            units[:, layout.HEALTH] > 0,
-            np.square(units[:n, None, :2] - units[:, :2]).sum(-1),
-        )
+        living = units[:, layout.HEALTH] > 0
+        gaps = np.square(units[:n, None, :2] - units[:, :2]).sum(-1)
         near = gaps < self._battle.scenario.sight**2
         return near & living & living[:n, None] & ~np.eye(n, len(units), dtype=bool)
 

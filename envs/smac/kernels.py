@@ -186,11 +186,9 @@ def _shard(
     held: np.ndarray,
     out: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
-    (goal, pay, widths, sight), (obs, reward, available, alive, state), n = (
-        rules,
-        out,
-        actions.shape[1],
-    )
+    (goal, pay, widths, sight) = rules
+    (obs, reward, available, alive, state) = out
+    n = actions.shape[1]
     for b in range(first, last):
         u = snapshot[b]
         earned = 0.0 if held[b] else _play(u, units, cells, paths, goal, pay, actions[b])

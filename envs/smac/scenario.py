@@ -73,10 +73,8 @@ def _parsed(text: str) -> Scenario:
     if not ground.any():
         raise ValueError("ground: covers no cell")
     sides = [_groups(given, side, ground) for side in ("allies", "enemies")]
-    kinds, starts = (
-        [kind for side in sides for kind, _ in side],
-        _packed(sides[0] + sides[1], ground),
-    )
+    kinds = [kind for side in sides for kind, _ in side]
+    starts = _packed(sides[0] + sides[1], ground)
     allies = len(sides[0])
     if any("collected" in UNITS[kind]["traits"] for kind in kinds[:allies]):
         raise ValueError("allies: a mineral shard can only be listed among the enemies")
@@ -160,8 +158,6 @@ def _packed(units: list[tuple[str, np.ndarray]], ground: np.ndarray) -> np.ndarr
             if not len(free):
                 raise ValueError("ground: too small to hold every unit")
             spot = spots[free[abs(spots[free] - complex(x, y)).argmin()]]
-            room, start[:] = (
-                np.minimum(room, abs(spots - spot) - UNITS[kind]["radius"]),
-                (spot.real, spot.imag),
-            )
+            room = np.minimum(room, abs(spots - spot) - UNITS[kind]["radius"])
+            start[:] = (spot.real, spot.imag)
     return starts

@@ -117,12 +117,10 @@ def _lit(world: World, task: Tasks, path: np.ndarray, alive: np.ndarray) -> list
     """Whether the landmarks are on at each step of a path."""
     if not isinstance(world, LandmarkWorld):
         return [False] * len(path)
-    goals, no, blind, lit = (
-        Goals(world, task),
-        np.zeros(1, bool),
-        np.zeros((1, world.spec.agents, 0)),
-        [],
-    )
+    goals = Goals(world, task)
+    no = np.zeros(1, bool)
+    blind = np.zeros((1, world.spec.agents, 0))
+    lit = []
     for at, living in zip(world.arena.positions(path), alive, strict=True):
         goals.see(Step(blind, no, no, no, no, living, no), at)
         lit.append(not goals.dark.any())
@@ -132,11 +130,9 @@ def _lit(world: World, task: Tasks, path: np.ndarray, alive: np.ndarray) -> list
 def _frame(panels: list[Panel], t: int) -> Image.Image:
     columns, height = min(len(panels), COLUMNS), SIDE + CAPTION
     frame = Image.new("RGB", (columns * SIDE, -(-len(panels) // columns) * height), "white")
-    pen, large, small = (
-        ImageDraw.Draw(frame),
-        ImageFont.load_default(15),
-        ImageFont.load_default(13),
-    )
+    pen = ImageDraw.Draw(frame)
+    large = ImageFont.load_default(15)
+    small = ImageFont.load_default(13)
     for place, (title, frames) in enumerate(panels):
         left, top = place % columns * SIDE, place // columns * height
         picture, line = frames[min(t, len(frames) - 1)]

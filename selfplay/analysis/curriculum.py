@@ -54,14 +54,10 @@ def progress_matrix(run: Run, most: int = 8) -> pd.DataFrame:
         count = world.spec.shard // 2
         sets = {stage["step"]: _made_by_teacher(stage["sample"])[:count] for stage in stages}
         sets["target"] = held_out(world, config.eval_set, count)
-        tasks, ends = (
-            Tasks.join(list(sets.values())),
-            np.cumsum([len(each) for each in sets.values()]),
-        )
-        policies, rows = (
-            [make_learner(config, world.spec, k).policy for k in range(config.learners)],
-            {},
-        )
+        tasks = Tasks.join(list(sets.values()))
+        ends = np.cumsum([len(each) for each in sets.values()])
+        policies = [make_learner(config, world.spec, k).policy for k in range(config.learners)]
+        rows = {}
         for stage in stages:
             solved = np.zeros(len(tasks))
             for k, policy in enumerate(policies):

@@ -88,10 +88,8 @@ class Run:
         frames = [pd.DataFrame(columns=["step", "task", "source", "x", "y"])]
         for step, sample in self._samples():
             task, slot = sample["landmark_mask"].nonzero()
-            (x, y), source = (
-                sample["landmarks"][task, slot].T,
-                np.array(SOURCES)[sample["source"][task]],
-            )
+            (x, y) = sample["landmarks"][task, slot].T
+            source = np.array(SOURCES)[sample["source"][task]]
             frames.append(
                 pd.DataFrame({"step": step, "task": task, "source": source, "x": x, "y": y})
             )

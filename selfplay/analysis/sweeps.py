@@ -9,7 +9,6 @@ import math
 import os
 import subprocess
 import sys
-import tempfile
 import urllib.parse
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -22,6 +21,7 @@ from selfplay import schema
 from selfplay.config import CHANGEABLE, Config
 from selfplay.errors import UserError, blamed_on_user
 from selfplay.machine import cores
+from selfplay.storage.bundles import write_atomically
 from selfplay.storage.folder import RunFolder
 
 MOST_RUNS = 10_000
@@ -113,26 +113,26 @@ _children: set[subprocess.Popen[bytes]] = set()
 def finish(config: Config) -> str | None:
     """Start or resume one run, with its output in log.txt. Returns why it failed, if it did."""
     folder = RunFolder(str(config.out))
+    # Unlike config.toml, this leaves unset what the world decides, so it can be compared.
+    asked = folder.path / "asked.toml"
     try:
-        with tempfile.TemporaryDirectory() as scratch:
-            flags = ["--config", str(Path(scratch, "config.toml"))]
-            Path(flags[1]).write_text(tomli_w.dumps(schema.as_tables(config)), "utf-8")
-            if (folder.path / "config.toml").exists():
-                stored, summary = folder.config(), folder.summary()
-                _refuse_changed(stored, config)
-                if summary.get("finished") and all(
-                    getattr(stored, k) == getattr(config, k) for k in ("steps", "until_success")
-                ):
-                    return None
-                flags = ["--resume", str(folder.path), "--steps", str(config.steps)]
-                flags += ["--until-success", str(config.until_success)]
-            return _launched(flags, folder.path)
+        if not (folder.path / "config.toml").exists():
+            folder.path.mkdir(parents=True, exist_ok=True)
+            tables = schema.as_tables(dataclasses.replace(config, out=None))
+            write_atomically(asked, tomli_w.dumps(tables).encode())
+            return _launched(["--config", str(asked), "--out", str(folder.path)], folder.path)
+        if change := config.change_from(Config.load(asked)):
+            return "it holds a run with {0} = {2}, not {1}".format(*change)
+        stored, goal = folder.config(), (config.steps, config.until_success)
+        if folder.summary().get("finished") and (stored.steps, stored.until_success) == goal:
+            return None
+        flags = ["--steps", str(config.steps), "--until-success", str(config.until_success)]
+        return _launched(["--resume", str(folder.path), *flags], folder.path)
     except (UserError, OSError) as error:
         return str(error)
 
 
 def _launched(flags: list[str], folder: Path) -> str | None:
-    folder.mkdir(parents=True, exist_ok=True)
     alone = os.environ | dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"), "1")
     alone["PYTHONPATH"] = os.pathsep.join(sys.path)  # so that it imports what this process would
     with (folder / "log.txt").open("ab") as log:
@@ -153,28 +153,11 @@ def _stop_children() -> None:
         child.terminate()
 
 
-def _refuse_changed(stored: Config, wanted: Config) -> None:
-    before, resolved = (
-        schema.flattened(stored),
-        ("agents", "curriculum", "teacher_reward", "eval_every", "eval_tasks"),
-    )
-    for name, value in schema.flattened(wanted).items():
-        left_to_world = (value is None and name in resolved) or (
-            name == "continuous" and ":" in wanted.env
-        )
-        if value != before[name] and name not in CHANGEABLE and not left_to_world:
-            raise UserError(
-                f"it holds a run with {name} = {before[name]}, and the sweep asks for {value}"
-            )
-
-
 def _dotted(table: dict[str, Any]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in table.items():
-        inner = _dotted(value) if isinstance(value, dict) else None
-        flat |= (
-            {key: value}
-            if inner is None
-            else {f"{key}.{name}": each for name, each in inner.items()}
-        )
+        if isinstance(value, dict):
+            flat |= {f"{key}.{name}": each for name, each in _dotted(value).items()}
+        else:
+            flat[key] = value
     return flat

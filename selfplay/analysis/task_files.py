@@ -19,9 +19,7 @@ from selfplay.errors import UserError, blamed_on_user
 
 MOST_TASKS = 1_000_000
 COLUMN = re.compile(r"(start|landmark)(\d+)([xy])|zone(x|y|r|radius)|limit")
-COLUMNS = (
-    "start0_x, start0_y, ..., landmark0_x, landmark0_y, ..., zone_x, zone_y, zone_r, limit"
-)
+COLUMNS = "start0_x, start0_y, ..., landmark0_x, landmark0_y, ..., zone_x, zone_y, zone_r, limit"
 STEMS = "start|landmark|zone|limit"
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 

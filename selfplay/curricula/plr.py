@@ -39,11 +39,9 @@ class PLR(Saved):
         return Proposal.of([*parts, ("target", world.sample(count - replayed, room.rng))])
 
     def record(self, proposal: Proposal, outcomes: Outcomes, room: Classroom) -> Feedback:
-        returns, drawn, known = (
-            outcomes.reward * DISCOUNT**outcomes.time,
-            self._drawn,
-            self.pool.columns,
-        )
+        returns = outcomes.reward * DISCOUNT**outcomes.time
+        drawn = self._drawn
+        known = self.pool.columns
         best, mean, old = returns.max(0), returns.mean(0), len(drawn)
         if old:
             np.maximum.at(known["best"], drawn, best[:old])

@@ -57,10 +57,8 @@ class Teaching:
         )
         self.snapshot = self._arena.snapshot
         x0, y0, x1, y1 = world.scenery.box
-        self._middle, self._scale = (
-            complex(x0 + x1, y0 + y1) / 2,
-            2 * SHARPNESS / max(x1 - x0, y1 - y0),
-        )
+        self._middle = complex(x0 + x1, y0 + y1) / 2
+        self._scale = 2 * SHARPNESS / max(x1 - x0, y1 - y0)
 
     def reset(self, tasks: Tasks) -> Step:
         """Only the start and the limit of the tasks matter."""
@@ -100,10 +98,8 @@ class Teaching:
         obs[:, :-1, :body], cues = step.obs, obs[:, :-1, body:]
         centre = (at * step.alive).sum(1) / np.maximum(step.alive.sum(1), 1)
         offsets = np.stack([at, self._start - at, self._marks - at, centre[:, None] - at], -1)
-        cues[..., :8], cues[..., 8:11] = (
-            offsets.astype("c8").view(np.float32),
-            abs(offsets[..., 1:]),
-        )
+        cues[..., :8] = offsets.astype("c8").view(np.float32)
+        cues[..., 8:11] = abs(offsets[..., 1:])
         cues[..., 11], cues[..., 12] = is_set[:, None], (self._time / self._limit)[:, None]
         if self._brief.targets:
             cues[..., CUES + self._brief.target] = 1
@@ -111,10 +107,8 @@ class Teaching:
 
         available = np.zeros((count, team + 1, max(self.spec.actions, 3)), bool)
         available[:, :-1, : self.spec.actions] = step.available
-        may_stop, left = (
-            is_set | (self._brief.zone_only or not self._sets),
-            self._limit - self._time,
-        )
+        may_stop = is_set | (self._brief.zone_only or not self._sets)
+        left = self._limit - self._time
         available[:, -1, CONTINUE] = left > 2 - may_stop
         available[:, -1, SET] = self._sets & ~is_set & (left > 1)
         available[:, -1, STOP] = may_stop
@@ -154,11 +148,9 @@ class Teacher:
         memory: np.ndarray,
         rng: np.random.Generator | None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        after, hers, its = (
-            np.empty_like(memory),
-            available[:, :-1, : self.actions],
-            available[:, -1:, :3],
-        )
+        after = np.empty_like(memory)
+        hers = available[:, :-1, : self.actions]
+        its = available[:, -1:, :3]
         moves, after["alice"] = self.alice.act(obs[:, :-1], hers, memory["alice"].copy(), rng)
         choice, after["stop"] = self.stop.act(obs[:, -1:], its, memory["stop"].copy(), rng)
         actions = np.empty((len(obs), obs.shape[1], *moves.shape[2:]), moves.dtype)

@@ -85,10 +85,8 @@ def demonstrate(world: LandmarkWorld, turns: Sequence[Turn], tasks: Tasks) -> De
     goals, bare, steps = Goals(world, tasks), world.arena.spec, []
     never, positions = np.zeros(len(tasks), bool), world.arena.positions(path)
     for t, at in enumerate(positions):
-        obs, available = (
-            joint.obs[t, :, :-1, : bare.obs_size],
-            joint.available[t, :, :-1, : bare.actions],
-        )
+        obs = joint.obs[t, :, :-1, : bare.obs_size]
+        available = joint.available[t, :, :-1, : bare.actions]
         seen = Step(obs, never, never, t > joint.length, available, joint.alive[t, :, :-1], never)
         steps.append(goals.see(seen, at))
     reward = np.stack([step.reward for step in steps[1:]])

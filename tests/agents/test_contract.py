@@ -117,10 +117,8 @@ def test_it_goes_on_exactly_from_a_saved_state(algo, changes, tmp_path):
 
 @pytest.mark.parametrize("algo", agents.LEARNERS)
 def test_demonstrations_teach_it_where_no_reward_does(algo):
-    toy, rng = (
-        toys.Toy(lambda cue, past: np.eye(3)[cue], lambda cue, past: 0, 3),
-        np.random.default_rng(0),
-    )
+    toy = toys.Toy(lambda cue, past: np.eye(3)[cue], lambda cue, past: 0, 3)
+    rng = np.random.default_rng(0)
     learner = toys.learner_for(algo, toy, cloning=2.0)
     for _ in range(20):
         own, other = (toys.play(learner, toy, 64, rng).episodes for _ in range(2))
@@ -146,10 +144,8 @@ def test_its_export_acts_the_same_under_onnxruntime(algo, changes):
     for worlds in (1, 7):
         ours = theirs = policy.first_memory(worlds)
         for _ in range(4):
-            obs, available = (
-                rng.normal(size=(worlds, 3, 8)).astype(np.float32),
-                rng.random((worlds, 3, 3)) < 0.7,
-            )
+            obs = rng.normal(size=(worlds, 3, 8)).astype(np.float32)
+            available = rng.random((worlds, 3, 3)) < 0.7
             expected, ours = policy.act(obs, available, ours, None)
             got, theirs = session.run(None, {"obs": obs, "available": available, "memory": theirs})
             np.testing.assert_allclose(got, expected, atol=1e-5)

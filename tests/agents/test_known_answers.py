@@ -86,10 +86,8 @@ def test_liir_learns_to_reward_what_helps_the_team():
 
 
 def test_maac_finds_the_soft_optimum_from_lopsided_replay():
-    toy, rng = (
-        toys.Toy(toys.blind, lambda cue, past: (past[-1] == 0).sum(1), actions=2),
-        np.random.default_rng(0),
-    )
+    toy = toys.Toy(toys.blind, lambda cue, past: (past[-1] == 0).sum(1), actions=2)
+    rng = np.random.default_rng(0)
     learner = toys.learner_for("maac", toy, entropy=1.0, batch=256, output_penalty=0)
     for _ in range(80):
         actions = (rng.random((1, 64, 2)) < 0.9).astype(int)
@@ -205,10 +203,8 @@ def test_kfac_solves_least_squares_in_one_step_or_stops_at_the_trust_region(trus
     rng = np.random.default_rng(0)
     inputs = torch.tensor(rng.normal(size=(500, 3)) * [10, 1, 0.1], dtype=torch.float32)
     wanted, layer = inputs @ torch.tensor([[1.0], [-2.0], [3.0]]) + 4, linear(3, 1, 0.0, rng)
-    steps, signs = (
-        KFAC(layer, 1.0, trust_region, damping=1e-12),
-        torch.tensor(rng.choice([-1, 1], (500, 1))),
-    )
+    steps = KFAC(layer, 1.0, trust_region, damping=1e-12)
+    signs = torch.tensor(rng.choice([-1, 1], (500, 1)))
     steps.measure(lambda: -0.5 * ((out := layer(inputs)) - out.detach() - signs).square())
     steps.descend(0.5 * (layer(inputs) - wanted).square().mean())
     if trust_region > 1:

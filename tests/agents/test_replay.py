@@ -52,10 +52,8 @@ def test_what_is_drawn_is_whole_however_the_ring_has_wrapped(batches, whole):
 
 @pytest.mark.parametrize("whole", [False, True])
 def test_prioritised_draws_and_weights_follow_the_errors(whole):
-    replay, rng = (
-        replay_of(whole, priority=0.5, importance=1.0, batch=20_000),
-        np.random.default_rng(0),
-    )
+    replay = replay_of(whole, priority=0.5, importance=1.0, batch=20_000)
+    rng = np.random.default_rng(0)
     replay.add(numbered(0, [1, 1, 1]), None)
     rows, drawn = replay.draw(rng)
     replay.prioritise(rows, drawn, torch.tensor([1.0, -4.0, 25.0])[rows["obs"][..., 0].long()])

@@ -35,11 +35,9 @@ def test_any_family_trains_on_it(algo, tmp_path):
 def test_a_policy_scores_the_same_in_the_users_own_env(module, continuous, tmp_path):
     name = f"pettingzoo:{module.__name__}"
     run = train(tmp_path, env=name, continuous=continuous, steps=800, eval_tasks=4)
-    policy, env, total = (
-        selfplay.load_policy(run.path),
-        module.parallel_env(continuous_actions=continuous),
-        0,
-    )
+    policy = selfplay.load_policy(run.path)
+    env = module.parallel_env(continuous_actions=continuous)
+    total = 0
     for [seed] in held_out(selfplay.envs.make(name), "validation", 4).snapshot:
         obs, infos = env.reset(seed=int(seed))
         policy.reset()
@@ -77,6 +75,14 @@ def test_an_env_is_told_what_it_lacks(changes, message, tmp_path):
     with pytest.raises(selfplay.UserError, match=message):
         train(tmp_path / "run", **changes)
     assert not (tmp_path / "run").exists()
+
+
+def test_an_env_that_is_always_continuous_can_be_opened_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        uneven, "parallel_env", lambda: simple_reference_v3.parallel_env(continuous_actions=True)
+    )
+    run = train(tmp_path, env=UNEVEN, steps=1, eval_tasks=1, worlds=1)
+    assert selfplay.resume(run.path, quiet=True, steps=50).summary["steps"] == 50
 
 
 def test_the_docs_grid_world_gets_self_play(examples, tmp_path):

@@ -70,10 +70,8 @@ def test_sizes_are_those_of_smac(name):
 
 
 def test_observation_and_state_worked_by_hand(staged):
-    allies, enemies = (
-        [("stalker", 10, 10), ("zealot", 13, 14)],
-        [("zealot", 16, 10), ("stalker", 28, 10)],
-    )
+    allies = [("stalker", 10, 10), ("zealot", 13, 14)]
+    enemies = [("zealot", 16, 10), ("stalker", 28, 10)]
     world, tasks = staged(allies, enemies, 'enemy_types = ["zealot", "stalker"]')
     tasks.snapshot[0, 2, [layout.HEALTH, layout.SHIELD]] = 50, 10
     tasks.snapshot[0, 0, layout.COOLDOWN] = 7

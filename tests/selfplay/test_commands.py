@@ -173,5 +173,5 @@ def test_a_sweep_outlives_a_failure_and_then_finishes_what_is_missing(tmp_path, 
         with pytest.raises(SystemExit):
             command(*flags, "--set", wrong)
     printed = capsys.readouterr()
-    assert "holds a run with worlds = 8" in printed.out
+    assert "holds a run with worlds = 8, not 9" in printed.out
     assert "did you mean 'worlds'" in printed.err

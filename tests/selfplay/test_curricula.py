@@ -165,10 +165,8 @@ def test_under_the_target_reward_alice_sees_whom_she_favours_and_is_paid_for_it(
         )
         loop.iterate()
     alice, stop = given[2].episodes, given[3].episodes
-    favoured, solved = (
-        alice.obs[0, :, 0, -2:].argmax(-1),
-        loop.sample["solved"][:, : len(alice)].astype(int),
-    )
+    favoured = alice.obs[0, :, 0, -2:].argmax(-1)
+    solved = loop.sample["solved"][:, : len(alice)].astype(int)
     expected = solved[favoured, range(len(alice))] - solved[1 - favoured, range(len(alice))]
     assert set(favoured) == {0, 1}
     assert (alice.reward[alice.length - 1, range(len(alice))] == expected[:, None]).all()
@@ -205,10 +203,8 @@ def test_sfl_keeps_the_tasks_that_are_solved_only_sometimes():
 
 def test_plr_replays_by_regret_and_lets_go_of_what_is_mastered():
     config = tiny(curriculum="plr", plr__mutation=0, plr__staleness=0, plr__temperature=0.1)
-    plr, room = (
-        curricula.make(config, selfplay.envs.make("landmarks"), None),
-        Classroom(0, [], None, np.random.default_rng(0)),
-    )
+    plr = curricula.make(config, selfplay.envs.make("landmarks"), None)
+    room = Classroom(0, [], None, np.random.default_rng(0))
 
     def tell(proposal, solved):
         solved = np.array([solved])

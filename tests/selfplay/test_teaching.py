@@ -59,10 +59,8 @@ def assert_replay_solves(world, turn):
 )
 def test_replaying_alice_solves_every_task_that_she_makes(agents, env, layout, flags, limit, seed):
     continuous, latch, zone_only = flags
-    world, rng = (
-        selfplay.envs.make(env, 1, 0, agents, continuous, latch=latch),
-        np.random.default_rng(seed),
-    )
+    world = selfplay.envs.make(env, 1, 0, agents, continuous, latch=latch)
+    rng = np.random.default_rng(seed)
     starts = world.arena.starts(40, rng)
     if layout == "stacked":
         starts[:] = starts[:, :1]
@@ -135,8 +133,6 @@ def test_teacher_rewards_worked_by_hand():
     assert rewards.favourite(solved, np.array([0, 0, 1, 1])).tolist() == [-1, 1, 0, -2]
     assert rewards.learnability(solved).tolist() == pytest.approx([0, 1 / 3, 0, 1 / 3])
     assert rewards.failure(solved).tolist() == pytest.approx([0, 2 / 3, 1, 1 / 3])
-    offered, wanted = (
-        np.array([[0.0], [1.0], [1.1], [9.0]]),
-        np.array([[0.1], [0.2], [0.4], [1.0]] * 2),
-    )
+    offered = np.array([[0.0], [1.0], [1.1], [9.0]])
+    wanted = np.array([[0.1], [0.2], [0.4], [1.0]] * 2)
     assert rewards.votes(offered, wanted).tolist() == [3, 1, 0, 0]

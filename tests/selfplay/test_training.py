@@ -213,11 +213,9 @@ def test_the_folder_holds_what_the_docs_promise(run):
 
 
 def test_a_loaded_policy_acts_as_it_did_in_evaluation(run):
-    policy, env, solved = (
-        selfplay.load_policy(run.path, learner=1),
-        selfplay.parallel_env("landmarks", agents=3),
-        0,
-    )
+    policy = selfplay.load_policy(run.path, learner=1)
+    env = selfplay.parallel_env("landmarks", agents=3)
+    solved = 0
     tasks = held_out(selfplay.envs.make("landmarks"), "validation", 200)
     for snapshot, landmarks, zone in zip(tasks.snapshot, tasks.landmarks, tasks.zone, strict=True):
         obs, infos = env.reset(
