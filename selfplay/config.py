@@ -41,7 +41,7 @@ class Config:
     """What pays Alice and the stop controller: grounded on landmark tasks, else learnability."""
     teacher_algo: str = "ippo"
     """Alice's algorithm."""
-    steps: Count = 8_000_000
+    steps: Count = 12_000_000
     """World steps in all, Alice's and every learner's. Evaluation is not counted."""
     seed: Whole = 0
     """The same seed gives the same run."""
