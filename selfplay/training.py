@@ -50,7 +50,7 @@ def resume(path: str | os.PathLike[str], quiet: bool = False, **changes: Any) ->
     config = overridden(folder.config(), changes)
     with folder.locked():
         # A run that was killed before its first checkpoint has nothing to take up.
-        begun = folder.checkpoints() or folder.summary()
+        begun = folder.checkpoints() or folder.has_results()
         state = folder.checkpoint() if begun else None
         if state:
             config.refuse_other_than(state["config"])

@@ -40,6 +40,9 @@ class Run:
         self.config: Config = folder.config()
         self.summary = folder.summary()
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r}, {self.summary})"
 

@@ -77,6 +77,10 @@ class RunFolder:
         text = tomli_w.dumps(as_tables(dataclasses.replace(config, out=None)))
         bundles.write_atomically(self.path / "config.toml", text.encode())
 
+    def has_results(self) -> bool:
+        log = self.path / "evaluations.csv"
+        return log.exists() and len(log.read_bytes().splitlines()) > 1
+
     def summary(self) -> dict[str, Any]:
         """Empty until the first evaluation."""
         path = self.path / "summary.json"

@@ -1,5 +1,6 @@
 """Nothing is lost, and the same seed gives the same run."""
 
+import ctypes
 import dataclasses
 import errno
 import json
@@ -107,6 +108,27 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(harm, tmp_path, unbro
     with pytest.raises(selfplay.UserError, match="is damaged"):
         selfplay.resume(folder.path)
     assert (folder.path / "metrics.csv").read_bytes() == before
+
+
+def test_a_read_only_run_can_be_read_and_says_why_it_cannot_go_on(tmp_path, unbroken):
+    def bound_by_permissions():
+        ctypes.CDLL(None).prctl(24, 1, 0, 0, 0)  # root gives up CAP_DAC_OVERRIDE
+
+    folder = shutil.copytree(unbroken, tmp_path / "run")
+    for path in (folder, *folder.rglob("*")):
+        path.chmod(0o555)
+    resumed = launch("run", "--resume", folder, "--steps", 50_000, preexec_fn=bound_by_permissions)
+    assert resumed.communicate()[1].startswith(f"error: Permission denied: {folder}")
+    assert "learner" in launch("evaluate", folder, preexec_fn=bound_by_permissions).communicate()[0]
+    assert_same_run(folder, unbroken)
+
+
+def test_with_no_checkpoint_a_run_starts_again_only_if_it_has_no_results(tmp_path, unbroken):
+    shutil.copy(unbroken / "config.toml", tmp_path)
+    assert_same_run(selfplay.resume(tmp_path, quiet=True), unbroken)
+    shutil.rmtree(tmp_path / "checkpoints")
+    with pytest.raises(selfplay.UserError, match="has no checkpoint"):
+        selfplay.resume(tmp_path)
 
 
 def test_a_nan_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, unbroken, monkeypatch):
