@@ -13,6 +13,7 @@ from selfplay.envs.tasks import Tasks
 AGENT, ENEMY, ZONE, LIT = "#0072B2", "#D55E00", "#009E73", "#E69F00"
 INK, TRAIL, ZONE_FILL, WALL = "#333333", "#9CCBEA", "#DDF3EC", "#8A8A8A"
 SMOOTH = 2  # pictures are drawn this much larger and then shrunk, to soften their edges
+LINE = 3  # pixels before shrinking; any thinner, and TensorBoard's thumbnails lose lines
 
 
 def draw(
@@ -27,7 +28,7 @@ def draw(
     """One world in one state, with the first of `task` and the `trail` of snapshots behind it."""
     x0, y0, x1, y1 = world.scenery.box
     span, side, agents = max(x1 - x0, y1 - y0), size * SMOOTH, world.spec.agents
-    scale, line = 0.96 * side / span, SMOOTH * max(1, size // 150)
+    scale = 0.96 * side / span
     picture = Image.new("RGB", (side, side), "white")
     pen = ImageDraw.Draw(picture)
 
@@ -35,17 +36,17 @@ def draw(
         return side / 2 + scale * (x - (x0 + x1) / 2), side / 2 - scale * (y - (y0 + y1) / 2)
 
     if task.zone[0, 2] > 0:
-        pen.circle(pixel(*task.zone[0, :2]), scale * task.zone[0, 2], ZONE_FILL, ZONE, line)
+        pen.circle(pixel(*task.zone[0, :2]), scale * task.zone[0, 2], ZONE_FILL, ZONE, LINE)
     for left, bottom, right, top in world.scenery.walls:
         (u0, v0), (u1, v1) = pixel(left, top), pixel(right, bottom)
-        pen.rectangle((u0 - line / 2, v0 - line / 2, u1 + line / 2, v1 + line / 2), WALL)
-    pen.rectangle((*pixel(x0, y1), *pixel(x1, y0)), outline=WALL, width=line)
+        pen.rectangle((u0 - LINE / 2, v0 - LINE / 2, u1 + LINE / 2, v1 + LINE / 2), WALL)
+    pen.rectangle((*pixel(x0, y1), *pixel(x1, y0)), outline=WALL, width=LINE)
     reach = world.rule.reach if isinstance(world, LandmarkWorld) else 0.1
     for x, y in task.landmarks[0, task.landmark_mask[0]]:
-        pen.circle(pixel(x, y), scale * reach, LIT if lit else None, INK, line)
+        pen.circle(pixel(x, y), scale * reach, LIT if lit else None, INK, LINE)
     if trail is not None:
         for path in world.pieces(trail)[:, :agents].swapaxes(0, 1):
-            pen.line([pixel(x, y) for x, y, *_ in path], TRAIL, line)
+            pen.line([pixel(x, y) for x, y, *_ in path], TRAIL, LINE)
     for index, (x, y, radius, health) in enumerate(world.pieces(snapshot)):
         if health > 0:
             colour, centre = AGENT if index < agents else ENEMY, pixel(x, y)

@@ -3,6 +3,7 @@
 sizes    learners, agents and worlds
 workers  collection from a slow Python env with one Ray worker and two, and each stage's bytes
 learners the speed and memory of each algorithm
+qmix     QMIX at EPyMARL's pace of one update of 32 episodes for each episode, and its profile
 long     memory and the folder's size over ten times the default steps
 """
 
@@ -15,12 +16,14 @@ from statistics import mean, median
 
 import numpy as np
 import psutil
+import torch
 import tyro
 
 import selfplay
 from experiments.timing import command, evaluations, timed
 from selfplay import agents
 from selfplay.rollout import Match
+from selfplay.schema import overridden
 from selfplay.training import _assembled
 
 SLOW = "pettingzoo:mpe2.simple_reference_v3"
@@ -49,6 +52,24 @@ def learners(folder):
             f"| `{algo}` | {steady(folder, 45_000, '--env', 'spread', '--algo', algo)} |",
             flush=True,
         )
+
+
+def qmix(folder):
+    changes = {"q.updates_per_step": 1 / 25, "q.td_lambda": 0, "q.learning_starts": 0}
+    with _assembled(
+        overridden(selfplay.Config(env="spread", algo="qmix", threads=1), changes)
+    ) as loop:
+        loop.iterate()
+        start, before = time.perf_counter(), loop.counts.steps
+        for _ in range(3):
+            loop.iterate()
+        seconds = (time.perf_counter() - start) / 3
+        print(f"{(loop.counts.steps - before) / 3 / seconds:,.0f} steps/s")
+        with torch.profiler.profile() as profile:
+            loop.iterate()
+    spent = {event.key: event.self_cpu_time_total / 1e6 for event in profile.key_averages()}
+    for name in sorted(spent, key=spent.get, reverse=True)[:6]:
+        print(f"  {name}: {spent[name] / seconds:.0%}")
 
 
 def workers(folder):
@@ -84,12 +105,13 @@ def long(folder):
         print(f"{verb}: {timed(verb, out).seconds:.1f} s")
 
 
+PARTS = {part.__name__: part for part in (sizes, workers, learners, qmix, long)}
+
+
 def main(parts: list[str], /):
     for part in parts:
         with tempfile.TemporaryDirectory() as scratch:
-            {"sizes": sizes, "workers": workers, "learners": learners, "long": long}[part](
-                Path(scratch)
-            )
+            PARTS[part](Path(scratch))
 
 
 if __name__ == "__main__":
