@@ -22,6 +22,7 @@ THRESHOLDS = {
     "main-job": (0.95, 0.99),
     "landmarks": (0.8, 0.95),
     "rooms": (0.8, 0.9),
+    "rooms-long": (0.9,),
     "six-agents": (0.8, 0.9),
     "teacher-rewards": (0.8, 0.95),
     "ablations": (0.5, 0.7),
@@ -33,7 +34,7 @@ THRESHOLDS = {
     "smac-landmarks": (0.8,),
 }
 SETS = {
-    "teaching": list(THRESHOLDS)[:6],
+    "teaching": list(THRESHOLDS)[:7],
     "learners": [name for name in THRESHOLDS if name.startswith("learners")],
     "smac": [name for name in THRESHOLDS if name.startswith("smac")],
 }
