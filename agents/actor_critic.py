@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from selfplay.agents.base import Spaces, TorchPolicy, weighted_mean
 from selfplay.agents.distributions import Choice, distribution_for
 from selfplay.agents.episodes import Episodes
-from selfplay.agents.layers import RELU, NearestFirst, Trunk, linear
+from selfplay.agents.layers import NearestFirst, Trunk
+from selfplay.agents.perceptron import RELU, linear, through
 from selfplay.agents.returns import ReturnScale, lambda_returns
 from selfplay.agents.rows import Rows
 from selfplay.agents.settings import OnPolicySettings
@@ -67,11 +68,21 @@ class Actor(TorchPolicy):
         steps = Rows({name: rows[name] for name in names}, None).take(real, lengths)
         return steps.but(log_prob=self.judge(steps)[0])
 
-    def cloning(self, lesson: Rows) -> Tensor:
-        """min(ρ, 1.2): make a demonstrated action likelier, but only so much in one update."""
-        log_ratio = self.judge(lesson)[0] - lesson["log_prob"]
-        gain = log_ratio.clamp(max=math.log(CLONING_CAP)).exp()
-        return weighted_mean(gain * lesson["weight"], lesson["acting"])
+    def judge_beside(self, batch: Rows, lesson: Rows | None) -> tuple[Tensor, Tensor, Tensor]:
+        """`judge` of the batch, and the gain from cloning the lesson, in one pass.
+
+        That gain is min(ρ, 1.2): make a demonstrated action likelier, but only so much at a time.
+        """
+        if not lesson:
+            return *self.judge(batch), torch.zeros(())
+        log_probs, entropies = self.judge(batch.joined(lesson, "obs", "available", "actions"))
+        own, shown = log_probs.split_with_sizes([len(batch), len(lesson)])
+        gain = (shown - lesson["log_prob"]).clamp(max=math.log(CLONING_CAP)).exp()
+        return (
+            own,
+            entropies[: len(batch)],
+            weighted_mean(gain * lesson["weight"], lesson["acting"]),
+        )
 
 
 class Critic(nn.Module):
@@ -96,16 +107,15 @@ class Critic(nn.Module):
     def forward(self, rows: Rows) -> Tensor:
         """Values on the critic's own scale: [M, N], or [M, 1] if central."""
         obs, trunk = rows["obs"], self.trunk
-        views = trunk.embed(obs.flatten(0, 1)).relu_()
-        if self.central:
-            views = views.unflatten(0, obs.shape[:2]).sum(1) / obs.shape[1]
+        if not self.central:
+            return trunk.forward(obs, rows.lengths)[..., 0]
+        views = through(obs, trunk.embed, rectified=True).sum(1) / obs.shape[1]
         if self.embed_state is not None:
-            views = views + self.embed_state(rows["state"]).relu_()
-        values: Tensor = trunk.head(trunk.core(views, rows.lengths))
-        return values.view(len(obs), -1)
+            views = views + through(rows["state"], self.embed_state, rectified=True)
+        return trunk.onward(views, rows.lengths)
 
     def loss(self, rows: Rows, target: str = "target") -> Tensor:
-        return (self.forward(rows) - rows[target]).square().mean()
+        return nn.functional.mse_loss(self.forward(rows), rows[target])
 
     def appraise(self, rows: Rows, reward: Tensor) -> tuple[Tensor, Tensor]:
         """Normalised advantages, differentiable in `reward`, and targets for this critic."""
@@ -149,7 +159,7 @@ def minibatches(
 ) -> Iterator[tuple[Rows, Rows | None]]:
     """One pass over the learner's own steps, each part beside a part of the demonstrations."""
     pairs = itertools.zip_longest(
-        own.shuffled(count, rng), shown.shuffled(count, rng) if shown else ()
+        own.shuffled(rng).split(count), shown.shuffled(rng).split(count) if shown else ()
     )
     return ((batch, lesson) for batch, lesson in pairs if batch)
 
@@ -157,9 +167,12 @@ def minibatches(
 def policy_gradient(
     actor: Actor, batch: Rows, lesson: Rows | None, settings: OnPolicySettings
 ) -> tuple[Tensor, Tensor]:
-    """The loss −A·log π less the bonuses for entropy and cloning, and the entropy."""
-    log_prob, entropies = actor.judge(batch)
-    gain = weighted_mean(log_prob * batch["advantage"], batch["acting"])
+    """The loss −A·π/π_old less the bonuses for entropy and cloning, and the entropy.
+
+    At first its slope is that of −A·log π. That loss would make later minibatches push a policy
+    ever further from the old one wherever the critic is too high, until it collapses.
+    """
+    log_prob, entropies, cloned = actor.judge_beside(batch, lesson)
+    gain = weighted_mean((log_prob - batch["log_prob"]).exp() * batch["advantage"], batch["acting"])
     entropy = weighted_mean(entropies, batch["acting"])
-    cloned = actor.cloning(lesson) if lesson else 0.0
     return -gain - settings.entropy * entropy - cloned, entropy.detach()

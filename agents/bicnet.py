@@ -9,8 +9,10 @@ from torch import Tensor, nn
 from selfplay.agents.base import Saved, Spaces, averaged
 from selfplay.agents.deterministic import NoisyActors, ddpg_step
 from selfplay.agents.episodes import Episodes
-from selfplay.agents.layers import RELU, Recurrent, linear, mlp
+from selfplay.agents.layers import mlp
 from selfplay.agents.optimiser import Trained
+from selfplay.agents.perceptron import RELU, linear, through
+from selfplay.agents.recurrent import Recurrent
 from selfplay.agents.replay import Replay
 from selfplay.agents.settings import DDPGSettings
 
@@ -26,7 +28,7 @@ class AcrossAgents(nn.Module):
         self.head = mlp([4 * self.message, hidden, outputs], 0.1, rng)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        embedded = self.embed(inputs).relu()
+        embedded = through(inputs, self.embed, rectified=True)
         first, second = (half.unbind(1) for half in embedded.chunk(2, -1))
         onward = self._passed(self.onward, first)
         backward = self._passed(self.backward, second[::-1])[::-1]
@@ -37,7 +39,7 @@ class AcrossAgents(nn.Module):
     def _passed(self, gru: Recurrent, agents: tuple[Tensor, ...]) -> list[Tensor]:
         messages = [torch.zeros_like(agents[0])]
         for agent in agents:
-            messages.append(gru.step(agent, messages[-1])[0])
+            messages.append(gru.step(agent, messages[-1]))
         return messages[1:]
 
 

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from selfplay.agents.perceptron import layer_by_layer
+
 KEPT = 0.95  # of the old factors at each measurement
 
 
@@ -26,12 +28,12 @@ class KFAC:
         """Update the factors from the log-likelihood of each of some draws from the network."""
         seen: dict[nn.Module, tuple[Tensor, Tensor]] = {}
 
-        def note(layer: nn.Module, inputs: tuple[Tensor], outputs: Tensor) -> Tensor:
+        def note(layer: nn.Module, inputs: tuple[Tensor], outputs: Tensor) -> None:
             seen[layer] = inputs[0].detach(), outputs
-            return outputs.clone()  # a rectifier may overwrite it
 
         hooks = [layer.register_forward_hook(note) for layer in self._layers]
-        draws = log_likelihood()
+        with layer_by_layer():
+            draws = log_likelihood()
         for hook in hooks:
             hook.remove()
         slopes = torch.autograd.grad(draws.sum(), [seen[layer][1] for layer in self._layers])

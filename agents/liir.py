@@ -14,6 +14,7 @@ from selfplay.agents.distributions import chosen
 from selfplay.agents.episodes import Episodes
 from selfplay.agents.layers import mlp, with_ids
 from selfplay.agents.optimiser import Optimiser
+from selfplay.agents.perceptron import layer_by_layer
 from selfplay.agents.rows import Rows
 from selfplay.agents.settings import LIIRSettings
 
@@ -89,6 +90,7 @@ class LIIR(Saved):
         return averaged(reports) | {"intrinsic_reward": earned.mean().item()}
 
     def _improve_rewards(self, rows: Rows, advantage: Tensor, team_advantage: Tensor) -> None:
+        @layer_by_layer()
         def log_probs(weights: Weights) -> Tensor:
             outputs = torch.func.functional_call(self.policy.trunk, weights, rows["obs"])
             return self.policy.distribution.judge(outputs, rows["available"], rows["actions"])[0]

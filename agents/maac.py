@@ -10,8 +10,9 @@ from selfplay.agents.actor_critic import Actor
 from selfplay.agents.base import Saved, Spaces, averaged, weighted_mean
 from selfplay.agents.distributions import UNAVAILABLE, chosen, gumbel, log_softmax, one_hot
 from selfplay.agents.episodes import Episodes
-from selfplay.agents.layers import RELU, linear, mlp, with_ids
+from selfplay.agents.layers import mlp, with_ids
 from selfplay.agents.optimiser import Trained
+from selfplay.agents.perceptron import RELU, linear, through
 from selfplay.agents.replay import Replay
 from selfplay.agents.settings import MAACSettings
 
@@ -32,9 +33,11 @@ class AttentionCritic(nn.Module):
         self.judge = mlp([2 * hidden, hidden, spaces.actions], 0.1, rng)
 
     def forward(self, obs: Tensor, actions: Tensor) -> Tensor:
-        view = self.embed_view(with_ids(obs)).relu()
-        deed = self.embed_deed(with_ids(obs, one_hot(actions, self.actions))).relu()
-        parts = (self.query(view), *self.key_value(deed).chunk(2, -1))
+        view = through(with_ids(obs), self.embed_view, rectified=True)
+        deed = through(
+            with_ids(obs, one_hot(actions, self.actions)), self.embed_deed, rectified=True
+        )
+        parts = (through(view, self.query), *through(deed, self.key_value).chunk(2, -1))
         query, key, value = (part.unflatten(-1, (self.heads, -1)) for part in parts)
         # Laid out as [M, mate, agent, head], which is far quicker than many tiny matrix products.
         scores = (query[:, None] * key[:, :, None]).sum(-1) / query.shape[-1] ** 0.5

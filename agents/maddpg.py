@@ -11,8 +11,9 @@ from torch import Tensor, nn
 from selfplay.agents.base import Saved, Spaces, averaged
 from selfplay.agents.deterministic import NoisyActors, ddpg_step
 from selfplay.agents.episodes import Episodes
-from selfplay.agents.layers import RELU, Trunk, linear, mlp, with_ids
+from selfplay.agents.layers import Trunk, mlp, with_ids
 from selfplay.agents.optimiser import Trained
+from selfplay.agents.perceptron import RELU, linear, through
 from selfplay.agents.replay import Replay
 from selfplay.agents.settings import MADDPGSettings
 
@@ -27,10 +28,10 @@ class CentralCritic(nn.Module):
 
     def forward(self, obs: Tensor, actions: Tensor, replayed: Tensor | None) -> Tensor:
         """Given `replayed` actions, each agent's teammates take those."""
-        own = mates = self.embed(with_ids(obs, actions)).relu()
+        own = mates = through(with_ids(obs, actions), self.embed, rectified=True)
         if replayed is not None:
             with torch.no_grad():
-                mates = self.embed(with_ids(obs, replayed)).relu()
+                mates = through(with_ids(obs, replayed), self.embed, rectified=True)
         others = (mates.sum(1, keepdim=True) - mates) / max(obs.shape[1] - 1, 1)
         values: Tensor = self.judge(torch.cat([own, others], -1))
         return values[..., 0]

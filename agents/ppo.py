@@ -8,7 +8,7 @@ from torch import Tensor
 
 from selfplay.agents.actor_critic import Actor, Critic, experience, lessons, minibatches
 from selfplay.agents.augment import permuted
-from selfplay.agents.base import Saved, Spaces, averaged, weighted_mean
+from selfplay.agents.base import Saved, Spaces, averaged
 from selfplay.agents.episodes import Episodes
 from selfplay.agents.optimiser import Optimiser
 from selfplay.agents.rows import Rows
@@ -58,7 +58,7 @@ class PPO(Saved):
 
     def _descend(self, batch: Rows, lesson: Rows | None) -> dict[str, Tensor]:
         settings, acting, advantage = self.settings, batch["acting"], batch["advantage"]
-        log_prob, entropies = self.policy.judge(batch)
+        log_prob, entropies, cloned = self.policy.judge_beside(batch, lesson)
         log_ratio = log_prob - batch["log_prob"]
         if settings.joint_ratio:
             log_ratio = (log_ratio * acting).sum(1, keepdim=True).expand_as(acting)
@@ -66,12 +66,9 @@ class PPO(Saved):
         ratio = log_ratio.exp()
         gains = clipped_objective(ratio, advantage, settings.clip, settings.dual_clip)
         share = acting / acting.sum().clamp(min=1)
-        policy_loss, entropy = -(gains * share).sum(), (entropies * share).sum()
+        gain, entropy = (gains * share).sum(), (entropies * share).sum()
         # The state that the critic sees beside the observations is never shuffled.
         value_loss = self.critic.loss(batch.but(obs=batch.columns.get("unshuffled", batch["obs"])))
-        loss = policy_loss - settings.entropy * entropy + 0.5 * value_loss
-        if lesson:
-            loss = loss - self.policy.cloning(lesson)
-        self.optimiser.descend(loss)
-        kl = weighted_mean((ratio - 1 - log_ratio).detach(), acting)
-        return {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy, "kl": kl}
+        self.optimiser.descend(0.5 * value_loss - gain - settings.entropy * entropy - cloned)
+        kl = ((ratio.detach() - 1 - log_ratio.detach()) * share).sum()
+        return {"policy_loss": -gain, "value_loss": value_loss, "entropy": entropy, "kl": kl}

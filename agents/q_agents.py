@@ -9,7 +9,8 @@ from torch.nn import functional
 
 from selfplay.agents.base import Spaces, TorchPolicy, weighted_mean
 from selfplay.agents.distributions import chosen, masked, one_hot
-from selfplay.agents.layers import NearestFirst, Trunk, linear, mlp, with_ids
+from selfplay.agents.layers import NearestFirst, Trunk, mlp, with_ids
+from selfplay.agents.perceptron import linear, through
 from selfplay.agents.rows import Rows
 from selfplay.agents.settings import QSettings
 
@@ -84,11 +85,12 @@ class MonotonicMixer(nn.Module):
         self.second, self.value = linear(hidden, size, 0.6, rng), linear(size, 1, 0.1, rng)
 
     def forward(self, q: Tensor, rows: Rows) -> Tensor:
-        to_first, to_second, to_value, bias = self.embed(state_of(rows)).split(self.widths, 1)
-        first = self.first(to_first.relu()).abs().view(*q.shape, -1)
+        embedded = through(state_of(rows), self.embed)
+        to_first, to_second, to_value, bias = embedded.split(self.widths, 1)
+        first = through(to_first.relu(), self.first).abs().view(*q.shape, -1)
         hidden = functional.elu((q[..., None] * first).sum(1) + bias)
-        mixed: Tensor = (hidden * self.second(to_second.relu()).abs()).sum(1, keepdim=True)
-        return mixed + self.value.forward(to_value.relu())
+        mixed = (hidden * through(to_second.relu(), self.second).abs()).sum(1, keepdim=True)
+        return mixed + through(to_value.relu(), self.value)
 
 
 class FreeMixer(nn.Module):

@@ -71,14 +71,14 @@ class A2CSettings(OnPolicySettings):
     """Learning rate."""
     gamma: Share = 0.95
     """Discount."""
-    minibatches: Count = 4
-    """Gradient steps on each batch, of which every step is used once."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ACKTRSettings(A2CSettings):
     lr: Weight = 0.25
     """The longest step, as a share of the natural gradient."""
+    minibatches: Count = 4
+    """Gradient steps on each batch, of which every step is used once."""
     trust_region: Weight = 1e-3
     """The KL divergence that one step may cause."""
     damping: Annotated[float, Within(1e-8)] = 1e-2

@@ -8,7 +8,7 @@ import numpy as np
 from mpe2 import simple_spread_v4
 
 import selfplay
-from experiments.timing import evaluations, timed
+from experiments.timing import command, timed
 
 
 def return_in_mpe2(run, episodes=300):
@@ -24,20 +24,18 @@ def return_in_mpe2(run, episodes=300):
 
 
 def main(folder):
-    timed("run", "--steps", 1, "--out", folder / "warm")
-    print(f"--help: {median(timed('run', '--help').seconds for _ in range(3)):.2f} s")
-    job = timed("run", "--learners", 3, "--eval-set", "test", "--out", folder / "main")
-    seen = evaluations(job)
-    good = next(
-        at for at, each in seen if min(each[f"success/learner{k}"] for k in range(3)) >= 0.95
-    )
-    print(f"main job: starts after {seen[0][0]:.1f} s, all at 0.95 after {good:.0f} s, ", end="")
+    def run(verb, *flags):
+        return timed(command(verb, *flags))
+
+    run("run", "--steps", 1, "--out", folder / "warm")
+    print(f"--help: {median(run('run', '--help').seconds for _ in range(3)):.2f} s")
+    job = run("run", "--learners", 3, "--eval-set", "test", "--out", folder / "main")
+    print(f"main job: starts after {job.progress[0]['at']:.1f} s, ", end="")
     print(f"ends after {job.seconds:.0f} s, {job.megabytes:.0f} MB")
     for verb in ("evaluate", "report", "render", "export"):
-        print(f"{verb}: {timed(verb, folder / 'main').seconds:.1f} s")
-    job = timed("run", "--env", "spread", "--steps", 4_000_000, "--out", folder / "spread")
-    good = next(at for at, each in evaluations(job) if each["reward/learner0"] >= -31)
-    print(f"spread: -31 after {good:.0f} s, ends after {job.seconds:.0f} s, ", end="")
+        print(f"{verb}: {run(verb, folder / 'main').seconds:.1f} s")
+    job = run("run", "--env", "spread", "--steps", 4_000_000, "--out", folder / "spread")
+    print(f"spread: ends after {job.seconds:.0f} s, ", end="")
     print("return in mpe2 {:.1f} ± {:.1f}".format(*return_in_mpe2(folder / "spread")))
 
 

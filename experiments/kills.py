@@ -32,8 +32,8 @@ def main(folder):
         assert process.wait() == -9
         torn += any(out.glob("checkpoints/.*.partial"))
     steps = RunFolder(out).checkpoint()["counts"]["steps"] + 5000
-    timed("run", "--resume", out, "--steps", steps)
-    timed("run", *FLAGS, "--steps", steps, "--out", folder / "unbroken")
+    timed(command("run", "--resume", out, "--steps", steps))
+    timed(command("run", *FLAGS, "--steps", steps, "--out", folder / "unbroken"))
     assert_same_run(out, folder / "unbroken")
     print(f"{KILLS} kills, {torn} during a checkpoint's writing: the same run at {steps:,} steps")
 

@@ -1,9 +1,8 @@
 """How time and memory grow, on a quiet machine: python -m experiments.scaling PART...
 
-sizes    learners, agents and worlds
+sizes    learners, agents, worlds, curricula and scenarios
 workers  collection from a slow Python env with one Ray worker and two, and each stage's bytes
 learners the speed and memory of each algorithm
-qmix     QMIX at EPyMARL's pace of one update of 32 episodes for each episode, and its profile
 long     memory and the folder's size over ten times the default steps
 """
 
@@ -16,14 +15,13 @@ from statistics import mean, median
 
 import numpy as np
 import psutil
-import torch
 import tyro
 
 import selfplay
-from experiments.timing import command, evaluations, timed
+from experiments.timing import command, timed
 from selfplay import agents
+from selfplay.curricula import CURRICULA
 from selfplay.rollout import Match
-from selfplay.schema import overridden
 from selfplay.training import _assembled
 
 SLOW = "pettingzoo:mpe2.simple_reference_v3"
@@ -32,44 +30,30 @@ SLOW = "pettingzoo:mpe2.simple_reference_v3"
 def steady(folder, steps, *flags):
     """Steps per second after start-up and the first third of a run, and the peak memory."""
     every = ["--eval-every", steps // 3, "--eval-tasks", 16, "--teaching.warmup", 0]
-    run = timed("run", "--steps", steps, "--out", tempfile.mkdtemp(dir=folder), *every, *flags)
-    _, (start, first), *_, (end, last) = evaluations(run)
-    return f"{(last['step'] - first['step']) / (end - start):,.0f} | {run.megabytes:,.0f} MB"
+    out = ["--steps", steps, "--out", tempfile.mkdtemp(dir=folder)]
+    run = timed(command("run", *out, *every, *flags))
+    return f"{run.pace():,.0f} | {run.megabytes:,.0f} MB"
 
 
 def sizes(folder):
-    for flag, size, steps in [
-        *[("--learners", k, 50_000 * k + 100_000) for k in (1, 3, 30)],
-        *[("--agents", n, steps) for n, steps in ((2, 150_000), (10, 90_000), (30, 30_000))],
-        *[("--worlds", b, steps) for b, steps in ((16, 45_000), (4096, 600_000))],
+    for flags, steps in [
+        *[(f"--learners {k}", 30_000 * k + 150_000) for k in (1, 3, 30)],
+        *[(f"--agents {n}", steps) for n, steps in ((2, 150_000), (10, 90_000), (30, 45_000))],
+        *[(f"--worlds {b}", steps) for b, steps in ((16, 45_000), (16384, 2_000_000))],
+        *[(f"--curriculum {name}", 300_000) for name in CURRICULA if name != "selfplay"],
+        *[(flags, 150_000) for flags in ("--continuous", "--env rooms", "--env smac:3m")],
+        *[(f"--env smac:{name}", 45_000) for name in ("27m_vs_30m", "corridor")],
+        ("--env smac-landmarks:3m", 150_000),
     ]:
-        print(f"| `{flag} {size}` | {steady(folder, steps, flag, size)} |", flush=True)
+        print(f"| `{flags}` | {steady(folder, steps, *flags.split())} |", flush=True)
 
 
 def learners(folder):
     for algo in agents.LEARNERS:
         print(
-            f"| `{algo}` | {steady(folder, 45_000, '--env', 'spread', '--algo', algo)} |",
+            f"| `{algo}` | {steady(folder, 90_000, '--env', 'spread', '--algo', algo)} |",
             flush=True,
         )
-
-
-def qmix(folder):
-    changes = {"q.updates_per_step": 1 / 25, "q.td_lambda": 0, "q.learning_starts": 0}
-    with _assembled(
-        overridden(selfplay.Config(env="spread", algo="qmix", threads=1), changes)
-    ) as loop:
-        loop.iterate()
-        start, before = time.perf_counter(), loop.counts.steps
-        for _ in range(3):
-            loop.iterate()
-        seconds = (time.perf_counter() - start) / 3
-        print(f"{(loop.counts.steps - before) / 3 / seconds:,.0f} steps/s")
-        with torch.profiler.profile() as profile:
-            loop.iterate()
-    spent = {event.key: event.self_cpu_time_total / 1e6 for event in profile.key_averages()}
-    for name in sorted(spent, key=spent.get, reverse=True)[:6]:
-        print(f"  {name}: {spent[name] / seconds:.0%}")
 
 
 def workers(folder):
@@ -102,10 +86,10 @@ def long(folder):
             used = process.memory_info().rss
             print(f"evaluation {number}: {used / 1e6:.0f} MB, {kept / 1e6:.1f} MB stored")
     for verb in ("evaluate", "report"):
-        print(f"{verb}: {timed(verb, out).seconds:.1f} s")
+        print(f"{verb}: {timed(command(verb, out)).seconds:.1f} s")
 
 
-PARTS = {part.__name__: part for part in (sizes, workers, learners, qmix, long)}
+PARTS = {part.__name__: part for part in (sizes, workers, learners, long)}
 
 
 def main(parts: list[str], /):

@@ -1,21 +1,16 @@
-"""Step our worlds beside their peers, interleaved, and print medians.
+"""How fast our worlds step, beside their peers. `speed.py` runs this."""
 
-python -m venv /tmp/peers && /tmp/peers/bin/pip install jaxmarl vmas
-python -m experiments.stepping --peers /tmp/peers/bin/python
-"""
-
+import os
 import subprocess
-from pathlib import Path
-from statistics import median
 
 import numpy as np
-import tyro
 from mpe2 import simple_spread_v4
 
 import selfplay
-from experiments import stepping_peers
-from experiments.stepping_peers import EPISODE, steps_per_second
+from experiments.peers.step import EPISODE, one_battle_speed, steps_per_second
+from selfplay.envs.smac import StarCraft2Env
 
+SECONDS = 0.7
 CASES = [("spread", worlds, ("jaxmarl", "vmas")) for worlds in (64, 1024, 16384)]
 CASES += [(f"smac:{name}", 1024, ("smax",)) for name in ("3m", "2s3z")]
 CASES += [("smac:27m_vs_30m", 256, ("smax",))]
@@ -40,9 +35,10 @@ def our_speed(env, worlds, seconds):
     return steps_per_second(play, worlds * len(drawn), seconds)
 
 
-def peer_speed(python, peer, env, worlds, seconds):
-    command = [python, stepping_peers.__file__, peer, env, str(worlds), str(seconds)]
-    return float(subprocess.check_output(command, text=True).split()[-1])
+def peer_speed(peers, peer, env, worlds, seconds):
+    command = peers.command("step", peer, env, worlds, seconds)
+    variables = os.environ | {"PYTHONPATH": str(peers.smaclite)}
+    return float(subprocess.check_output(command, text=True, env=variables).split()[-1])
 
 
 def one_env_speed(env, seconds):
@@ -57,26 +53,25 @@ def one_env_speed(env, seconds):
     return steps_per_second(play, EPISODE, seconds)
 
 
-def show(name, peers, rows):
-    ours, *theirs = (median(side) for side in zip(*rows, strict=True))
-    others = ", ".join(f"{peer} {speed:,.0f}" for peer, speed in zip(peers, theirs, strict=True))
-    ratio = median(row[0] / max(row[1:]) for row in rows)
-    print(f"| {name} | {ours:,.0f} | {others} | {ratio:.0f}× |", flush=True)
+def drop_in_speed(name, seconds):
+    env = StarCraft2Env(name, seed=0)
+
+    def step(actions):
+        over = env.step(actions)[1]
+        env.get_obs()
+        return over
+
+    return one_battle_speed(env, step, seconds)
 
 
-def main(peers: Path, rounds: int = 3, seconds: float = 0.7):
-    print("| World | Ours, steps/s | Peers | Ratio to the fastest |\n" + "|---" * 4 + "|")
+def races(peers):
+    """Each race's name, with the steps per second of each side."""
     for env, worlds, names in CASES:
-        rows = [
-            [our_speed(env, worlds, seconds)]
-            + [peer_speed(peers, peer, env, worlds, seconds) for peer in names]
-            for _ in range(rounds)
-        ]
-        show(f"`{env}`, {worlds:,} worlds", names, rows)
-    pair = selfplay.parallel_env("spread"), simple_spread_v4.parallel_env()
-    rows = [[one_env_speed(env, seconds) for env in pair] for _ in range(rounds)]
-    show("`spread` through `parallel_env`", ["mpe2"], rows)
-
-
-if __name__ == "__main__":
-    tyro.cli(main)
+        ours = {"ours": our_speed(env, worlds, SECONDS)}
+        theirs = {name: peer_speed(peers, name, env, worlds, SECONDS) for name in names}
+        yield f"`{env}`, {worlds:,} worlds", ours | theirs
+    pair = {"ours": selfplay.parallel_env("spread"), "mpe2": simple_spread_v4.parallel_env()}
+    yield "`parallel_env`", {name: one_env_speed(env, SECONDS) for name, env in pair.items()}
+    for name in ("2s3z", "27m_vs_30m"):
+        theirs = peer_speed(peers, "smaclite", f"smac:{name}", 1, 2)
+        yield f"`StarCraft2Env`, {name}", {"ours": drop_in_speed(name, 2), "smaclite": theirs}

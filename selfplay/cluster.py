@@ -17,6 +17,7 @@ import torch
 
 from selfplay.agents.base import Learner, TorchPolicy
 from selfplay.agents.episodes import Episodes
+from selfplay.agents.threads import one_thread_each
 from selfplay.assembly import make_world
 from selfplay.config import Config
 from selfplay.crew import Crew, Job, Lesson
@@ -60,10 +61,10 @@ class Player:
     """It holds nothing but a world, so when one dies its shard is simply played again."""
 
     def __init__(self, config: Config) -> None:
-        torch.set_num_threads(1)
         numba.set_num_threads(1)
         self._world = make_world(config)
 
+    @one_thread_each()
     def play(self, policy: bytes, match: Match, rng: np.random.Generator | None) -> Played:
         return play_shard(self._world, match._replace(policy=pickle.loads(policy)), rng)
 
@@ -71,13 +72,11 @@ class Player:
 class Host:
     """Holds a learner and its replay on some node."""
 
-    def __init__(self) -> None:
-        torch.set_num_threads(1)
-
     def build(self, build: Callable[[], Learner]) -> tuple[None, bytes]:
         self._learner = build()
         return None, _packed(self._learner.policy)
 
+    @one_thread_each()
     def call(self, method: str, arguments: bytes) -> tuple[bytes, bytes]:
         result = getattr(self._learner, method)(*pickle.loads(arguments))
         return _packed(result), _packed(self._learner.policy)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ import torch
 
 from selfplay.agents.base import Learner
 from selfplay.agents.episodes import Episodes
+from selfplay.agents.threads import helped_by, one_thread_each, together
 from selfplay.envs.base import World
 from selfplay.rollout import Match, Played, play_shard, shards
 
@@ -31,23 +33,14 @@ def on(device: str) -> contextlib.AbstractContextManager[object]:
     return contextlib.nullcontext() if device == "cpu" else torch.device(device)
 
 
-@contextlib.contextmanager
-def one_thread_each() -> Iterator[None]:
-    """Our networks are too small to split, and a split would change how their sums round."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
-
-
 class Crew:
-    """Plays in this thread, and updates up to `threads` learners side by side."""
+    """Plays in this thread, and shares updates among `threads`."""
 
     def __init__(self, world: World, device: str = "cpu", threads: int = 1) -> None:
         self.world, self.device = world, device
-        self._threads = ThreadPoolExecutor(threads) if threads > 1 else None
+        # Freeing a large block makes glibc keep later ones, which saves a tenth of an update.
+        np.empty(30_000_000, np.uint8)
+        self._helpers = ThreadPoolExecutor(threads - 1) if threads > 1 else None
 
     def play(self, matches: Sequence[Match], rng: np.random.Generator | None) -> list[Played]:
         """Greedily, unless given `rng`, from which each shard gets a stream of its own."""
@@ -62,16 +55,18 @@ class Crew:
             return build()
 
     def update(self, lessons: Sequence[Lesson]) -> list[dict[str, float]]:
-        return list((self._threads.map if self._threads else map)(self._update, lessons))
+        with helped_by(self._helpers):
+            return together([functools.partial(self._update, lesson) for lesson in lessons])
 
     def close(self) -> None:
-        if self._threads:
-            self._threads.shutdown(cancel_futures=True)
+        if self._helpers:
+            self._helpers.shutdown(cancel_futures=True)
 
     def _play(self, jobs: list[Job]) -> list[Played]:
+        # Starting Numba's threads would otherwise undo the limit, since it shares PyTorch's OpenMP.
         with on(self.device), one_thread_each():
             return [play_shard(self.world, *job) for job in jobs]
 
     def _update(self, lesson: Lesson) -> dict[str, float]:
-        with on(self.device):
+        with on(self.device), helped_by(self._helpers):
             return lesson.learner.update(lesson.episodes, lesson.demonstrations, lesson.rng)

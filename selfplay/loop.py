@@ -137,8 +137,9 @@ class Loop:
             scalars[f"share/{source}"] = theirs.mean()
             if theirs.any():
                 scalars[f"tasks/solved_{source}"] = outcomes.solved[:, theirs].mean()
-        for k, solved in enumerate(outcomes.solved):
+        for k, (solved, reward) in enumerate(zip(outcomes.solved, outcomes.reward, strict=True)):
             scalars[f"learner{k}/training_success"] = solved.mean()
+            scalars[f"learner{k}/training_return"] = reward.mean()
         return {name: float(value) for name, value in scalars.items()}
 
     def state_dict(self) -> dict[str, Any]:

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from selfplay import assembly
+from selfplay.agents.threads import one_thread_each
 from selfplay.config import CHANGEABLE, Config
-from selfplay.crew import one_thread_each
 from selfplay.errors import Stopped, UserError
 from selfplay.journal import Journal, Record
 from selfplay.loop import Loop

@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 
 from selfplay.agents.base import Spaces, TorchPolicy
+from selfplay.agents.perceptron import layer_by_layer
 from selfplay.analysis.outputs import destination
 from selfplay.errors import UserError
 from selfplay.policies import load_trained
@@ -38,7 +39,7 @@ def as_onnx(policy: TorchPolicy, spaces: Spaces) -> bytes:
     )
     worlds = {0: torch.export.Dim("worlds")}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists operators that we do not use
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), layer_by_layer():
         program = torch.onnx.export(
             policy.eval(),
             (*example, torch.zeros(*team, policy.memory_size)),

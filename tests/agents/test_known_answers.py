@@ -9,8 +9,8 @@ import torch
 
 from selfplay.agents.actor_critic import experience, policy_gradient
 from selfplay.agents.kfac import KFAC
-from selfplay.agents.layers import linear
 from selfplay.agents.liir import meta_objective
+from selfplay.agents.perceptron import linear
 from selfplay.agents.q_agents import margin_loss
 from selfplay.agents.rows import Rows
 from tests import toys

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import selfplay
 from selfplay.agents.actor_critic import experience, lessons
 from selfplay.agents.augment import permuted
-from selfplay.agents.layers import Recurrent
+from selfplay.agents.perceptron import layer_by_layer
 from selfplay.agents.ppo import clipped_objective
 from selfplay.agents.returns import lambda_returns
 from selfplay.agents.rows import Rows
@@ -51,7 +51,7 @@ def test_cloning_stops_paying_at_a_ratio_of_1_2():
     episodes = toys.play(learner, toy, 8, np.random.default_rng(0)).episodes
     lesson = lessons(learner.policy, episodes, episodes, 1.0)
     gains = [
-        learner.policy.cloning(lesson.but(log_prob=lesson["log_prob"] - np.log(r)))
+        learner.policy.judge_beside(lesson, lesson.but(log_prob=lesson["log_prob"] - np.log(r)))[2]
         for r in (1, 1.1, 2)
     ]
     assert [gain.item() for gain in gains] == pytest.approx([1, 1.1, 1.2])
@@ -78,39 +78,17 @@ def test_lambda_returns_match_the_recursion(episodes, gamma, lam):
     np.testing.assert_allclose(found[left > 0], expected[left > 0], atol=1e-5)
 
 
-@given(st.lists(st.integers(1, 6), min_size=1, max_size=5))
-def test_our_gru_has_the_outputs_and_gradients_of_pytorchs(lengths):
-    rng, theirs = np.random.default_rng(0), torch.nn.GRU(4, 4)
-    ours = Recurrent(4, rng)
-    for own, other in zip(
-        ours.parameters(), ("weight_ih", "bias_ih", "weight_hh", "bias_hh"), strict=True
-    ):
-        own.data = getattr(theirs, f"{other}_l0").data
-    steps, weight = (
-        torch.tensor(x, requires_grad=True)
-        for x in rng.normal(size=(2, sum(lengths), 2, 4)).astype("f")
-    )
-    got = ours(steps.flatten(0, 1), np.array(lengths)).view_as(steps)
-    expected = torch.cat([theirs(episode)[0] for episode in steps.split(lengths)])
-    torch.testing.assert_close(got, expected)
-    torch.testing.assert_close(
-        torch.autograd.grad((got * weight).sum(), [steps, *ours.parameters()]),
-        torch.autograd.grad(
-            (expected * weight).sum(),
-            [steps, theirs.weight_ih_l0, theirs.bias_ih_l0, theirs.weight_hh_l0, theirs.bias_hh_l0],
-        ),
-    )
-
-
 @pytest.mark.parametrize("algo", ["mappo", "qmix"])
-def test_recurrent_replay_equals_the_rollout(algo, monkeypatch):
+def test_recurrent_replay_equals_the_rollout(algo):
     world, rng = selfplay.envs.make("smac:3m"), np.random.default_rng(0)
     policy, acted = toys.learner_for(algo, world, recurrent=True).policy, []
     hook = policy.trunk.head.register_forward_hook(
         lambda layer, inputs, out: acted.append(out.view(-1, 3, 9))
     )
-    episodes = rollout(world, policy, world.sample(6, rng), rng).episodes
+    with layer_by_layer():
+        episodes = rollout(world, policy, world.sample(6, rng), rng).episodes
     hook.remove()
+    assert len(acted) == episodes.length.max()
     assert len(set(episodes.length)) > 1
     rows = Rows.of(episodes.unpadded(), episodes.length + 1)
     replayed = policy.values(rows) if algo == "qmix" else policy.trunk(rows["obs"], rows.lengths)

@@ -1,9 +1,10 @@
 """Time one peer and print its world steps per second.
 
-`stepping.py` runs this in the peers' own environment: `stepping_peers.py PEER ENV WORLDS SECONDS`.
-Every side plays whole 25-step episodes with actions drawn beforehand, resets included.
+step.py PEER ENV WORLDS SECONDS. Every side plays whole episodes, resets included. Batches play 25
+steps with actions drawn beforehand.
 """
 
+import random
 import sys
 import time
 
@@ -63,7 +64,30 @@ def vmas_episode(name, worlds):
     return play
 
 
+def one_battle_speed(env, step, seconds):
+    """As PyMARL plays: at each step it reads the state, observations and masks."""
+    steps, over, start, rng = 0, True, time.perf_counter(), random.Random(0)
+    while (elapsed := time.perf_counter() - start) < seconds:
+        if over:
+            env.reset()
+        env.get_state()
+        masks = env.get_avail_actions()
+        over = step([rng.choice([a for a, free in enumerate(mask) if free]) for mask in masks])
+        steps += 1
+    return steps / elapsed
+
+
+def smaclite_speed(name, seconds):
+    import gymnasium
+
+    env = gymnasium.make(f"smaclite:smaclite/{name[5:]}-v0").unwrapped
+    return one_battle_speed(env, lambda actions: env.step(actions)[2], seconds)  # it also observes
+
+
 if __name__ == "__main__":
     peer, name, worlds, seconds = sys.argv[1:]
-    episode = (vmas_episode if peer == "vmas" else jaxmarl_episode)(name, int(worlds))
-    print(steps_per_second(episode, EPISODE * int(worlds), float(seconds)))
+    if peer == "smaclite":
+        print(smaclite_speed(name, float(seconds)))
+    else:
+        episode = (vmas_episode if peer == "vmas" else jaxmarl_episode)(name, int(worlds))
+        print(steps_per_second(episode, EPISODE * int(worlds), float(seconds)))

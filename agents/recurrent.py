@@ -1,0 +1,47 @@
+"""A GRU over unpadded episodes."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from selfplay.agents.kernels.gru import Unroll, by_time
+from selfplay.agents.perceptron import fused, linear, through
+
+
+class Recurrent(nn.Module):
+    """A GRU with PyTorch's equations, and a memory for each agent."""
+
+    def __init__(self, size: int, rng: np.random.Generator) -> None:
+        super().__init__()
+        self.memory_size = size
+        self.inputs, self.hidden = (linear(size, 3 * size, 3**-0.5, rng) for _ in range(2))
+
+    def forward(self, rows: Tensor, lengths: np.ndarray, *first: nn.Linear) -> Tensor:
+        """Run from empty memory over episodes of these lengths, stored one after another.
+
+        Rows are [M, size] or [M, N, size], or whatever a `first` layer makes that size.
+        """
+        if not fused(rows):
+            return self._packed(through(rows, *first, rectified=True) if first else rows, lengths)
+        seen = through(rows, *first, self.inputs)
+        hidden: Tensor = Unroll.apply(seen, self.hidden.weight, self.hidden.bias, lengths)
+        return hidden
+
+    def _packed(self, rows: Tensor, lengths: np.ndarray) -> Tensor:
+        """By PyTorch's own GRU, which is quick on a GPU and slow on a CPU."""
+        order, running = by_time(lengths, rows.shape[1:-1].numel())
+        weights = [self.inputs.weight, self.hidden.weight, self.inputs.bias, self.hidden.bias]
+        sequence = rows.flatten(0, -2)[torch.as_tensor(order)], torch.from_numpy(running)
+        empty = rows.new_zeros(1, running[0], self.memory_size)
+        hidden, _ = torch.gru(*sequence, empty, weights, True, 1, 0.0, True, False)
+        return hidden[torch.as_tensor(order.argsort())].view_as(rows)
+
+    def step(self, rows: Tensor, memory: Tensor, *first: nn.Linear) -> Tensor:
+        """The next memory."""
+        gated = 2 * self.memory_size
+        seen, recalled = through(rows, *first, self.inputs), through(memory, self.hidden)
+        reset, kept = (seen[..., :gated] + recalled[..., :gated]).sigmoid().chunk(2, -1)
+        fresh = (seen[..., gated:] + reset * recalled[..., gated:]).tanh()
+        return fresh + kept * (memory - fresh)

@@ -1,0 +1,66 @@
+"""How work is spread over cores so that results do not depend on how many there are."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from contextvars import ContextVar
+from typing import TypeVar
+
+import scipy.linalg  # noqa: F401  # Numba's np.dot uses this BLAS, so it must be there to be limited
+import torch
+from threadpoolctl import ThreadpoolController
+
+Result = TypeVar("Result")
+PART = 10_000_000  # multiplications
+MOST_PARTS = 8
+BLAS = ThreadpoolController().select(user_api="blas")
+_HELPERS: ContextVar[Executor | None] = ContextVar("helpers", default=None)
+
+
+@contextlib.contextmanager
+def one_thread_each() -> Iterator[None]:
+    """No library splits an operation, which would change how its sums round."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with BLAS.limit(limits=1):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@contextlib.contextmanager
+def helped_by(helpers: Executor | None) -> Iterator[None]:
+    before = _HELPERS.set(helpers)
+    try:
+        yield
+    finally:
+        _HELPERS.reset(before)
+
+
+def parts(count: int, cost: int, fewest: int = 1) -> list[slice]:
+    """Cut `count` things of `cost` multiplications each into runs that repay waking a thread."""
+    worthwhile = max(min(count * cost // PART, count // fewest, MOST_PARTS), 1)
+    number = 1 << worthwhile.bit_length() - 1  # a power of two, as cores often are
+    return [slice(count * k // number, count * (k + 1) // number) for k in range(number)]
+
+
+def together(jobs: Sequence[Callable[[], Result]]) -> list[Result]:
+    """Run jobs in this thread, and in as many helpers as are idle."""
+    helpers = _HELPERS.get()
+    if helpers is None or len(jobs) == 1:
+        return [job() for job in jobs]
+    pending, results = iter(list(enumerate(jobs))), {}
+
+    def work() -> None:
+        for number, job in pending:
+            results[number] = job()
+
+    offers = [helpers.submit(work) for _ in jobs[1:]]
+    work()
+    for offer in offers:
+        if not offer.cancel():
+            offer.result()
+    return [results[number] for number in range(len(jobs))]
