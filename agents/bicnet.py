@@ -29,18 +29,10 @@ class AcrossAgents(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         embedded = through(inputs, self.embed, rectified=True)
-        first, second = (half.unbind(1) for half in embedded.chunk(2, -1))
-        onward = self._passed(self.onward, first)
-        backward = self._passed(self.backward, second[::-1])[::-1]
-        heard = [embedded, torch.stack(onward, 1), torch.stack(backward, 1)]
+        first, second = embedded.chunk(2, -1)
+        heard = [embedded, self.onward.along(first), self.backward.along(second.flip(1)).flip(1)]
         outputs: Tensor = self.head(torch.cat(heard, -1))
         return outputs
-
-    def _passed(self, gru: Recurrent, agents: tuple[Tensor, ...]) -> list[Tensor]:
-        messages = [torch.zeros_like(agents[0])]
-        for agent in agents:
-            messages.append(gru.step(agent, messages[-1]))
-        return messages[1:]
 
 
 class TeamCritic(nn.Module):

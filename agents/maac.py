@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
 
 from selfplay.agents.actor_critic import Actor
 from selfplay.agents.base import Saved, Spaces, averaged, weighted_mean
-from selfplay.agents.distributions import UNAVAILABLE, chosen, gumbel, log_softmax, one_hot
+from selfplay.agents.distributions import chosen, gumbel, log_softmax, one_hot
 from selfplay.agents.episodes import Episodes
 from selfplay.agents.layers import mlp, with_ids
 from selfplay.agents.optimiser import Trained
@@ -38,12 +39,10 @@ class AttentionCritic(nn.Module):
             with_ids(obs, one_hot(actions, self.actions)), self.embed_deed, rectified=True
         )
         parts = (through(view, self.query), *through(deed, self.key_value).chunk(2, -1))
-        query, key, value = (part.unflatten(-1, (self.heads, -1)) for part in parts)
-        # Laid out as [M, mate, agent, head], which is far quicker than many tiny matrix products.
-        scores = (query[:, None] * key[:, :, None]).sum(-1) / query.shape[-1] ** 0.5
-        mates = 1 - torch.eye(obs.shape[1])[..., None]
-        attention = (scores + UNAVAILABLE * (1 - mates)).softmax(1) * mates
-        heard = (attention[..., None] * value[:, :, None].relu()).sum(1).flatten(2)
+        query, key, value = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
+        mates = ~torch.eye(obs.shape[1], dtype=torch.bool)
+        heard = scaled_dot_product_attention(query, key, value.relu(), mates)
+        heard = heard.transpose(1, 2).flatten(2)
         values: Tensor = self.judge(torch.cat([view, heard], -1))
         return values
 

@@ -29,6 +29,15 @@ class Recurrent(nn.Module):
         hidden: Tensor = Unroll.apply(seen, self.hidden.weight, self.hidden.bias, lengths)
         return hidden
 
+    def along(self, rows: Tensor) -> Tensor:
+        """Run from empty memory along the second axis of [M, N, size]."""
+        if fused(rows):
+            return self.forward(rows.flatten(0, 1), np.full(*rows.shape[:2])).view_as(rows)
+        memories = [torch.zeros_like(rows[:, 0])]
+        for column in rows.unbind(1):
+            memories.append(self.step(column, memories[-1]))
+        return torch.stack(memories[1:], 1)
+
     def _packed(self, rows: Tensor, lengths: np.ndarray) -> Tensor:
         """By PyTorch's own GRU, which is quick on a GPU and slow on a CPU."""
         order, running = by_time(lengths, rows.shape[1:-1].numel())

@@ -63,4 +63,5 @@ def together(jobs: Sequence[Callable[[], Result]]) -> list[Result]:
     for offer in offers:
         if not offer.cancel():
             offer.result()
-    return [results[number] for number in range(len(jobs))]
+    # Cancelled offers wait in the queue for a while, and must hold on to nothing.
+    return [results.pop(number) for number in range(len(jobs))]

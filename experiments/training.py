@@ -35,8 +35,10 @@ JAX_IPPO = {"NUM_ENVS": 256, "NUM_STEPS": 25, "UPDATE_EPOCHS": 2, "LR": 3e-3, "G
 JAX_IPPO |= {"ACTIVATION": "relu", "TOTAL_TIMESTEPS": 640_000}
 JAX_BATTLE = {"MAP_NAME": "3m", "TOTAL_TIMESTEPS": 2 * 128 * 128}
 # The quickest that each side was found to reach a return of −31.
-JAX_TUNED = JAX_IPPO | {"TOTAL_TIMESTEPS": 6_000_000}
-OURS_TUNED = {"env": "spread", "eval_every": 50_000, "eval_tasks": 1}
+JAX_TUNED = JAX_IPPO | {"LR": 4e-3, "ANNEAL_LR": False, "NUM_MINIBATCHES": 8, "GAMMA": 0.8}
+JAX_TUNED |= {"GAE_LAMBDA": 1.0, "TOTAL_TIMESTEPS": 4_500_000}
+OURS_TUNED = WORK["IPPO"] | {"worlds": 128, "ppo.gamma": 0.8, "ppo.lr": 0.008}
+OURS_TUNED |= {"eval_every": 25_000, "eval_tasks": 1}
 
 
 def ours(settings, folder, enough, **options):

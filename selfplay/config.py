@@ -72,7 +72,7 @@ class Config:
     checkpoint_seconds: settings.Weight = 20
     """Time between checkpoints."""
     threads: Annotated[int, Within(1, 1024)] | None = None
-    """Updates that run side by side: by default one for each core."""
+    """Threads that share the updates: by default one for each core."""
     workers: Annotated[int, Within(0, 1024)] = 0
     """Ray actors that play rollouts. With 0, this process plays them."""
     ray_address: str | None = None
