@@ -31,16 +31,19 @@ class QMIX(Saved):
     ) -> dict[str, float]:
         updates = self.replay.add(episodes, demonstrations)
         self.policy.anneal(self.replay.played)
-        return averaged([self._descend(rng) for _ in range(updates)])
+        possible = self.replay.value_range()
+        return averaged([self._descend(possible, rng) for _ in range(updates)])
 
-    def _descend(self, rng: np.random.Generator) -> dict[str, Tensor]:
+    def _descend(
+        self, possible: tuple[float, float], rng: np.random.Generator
+    ) -> dict[str, Tensor]:
         settings, online, target = self.settings, self.team.online, self.team.target
         rows, drawn = self.replay.draw(rng)
         values = self.policy.values(rows)
         with torch.no_grad():
             # Double Q: the online network chooses, and the target network judges.
             best = masked(values, rows["available"]).argmax(-1)
-            ahead = target.mix(target.agents.values(rows), best, rows)
+            ahead = target.mix(target.agents.values(rows), best, rows).clamp(*possible)
             reward = rows["reward"] if self.independent else rows["reward"].mean(1, keepdim=True)
             returns = lambda_returns(rows, reward, ahead, settings.gamma, settings.td_lambda)
         error = online.mix(values, rows["actions"], rows) - returns

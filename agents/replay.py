@@ -94,6 +94,15 @@ class Replay:
             self._tree.set(drawn, priority)
             self._highest = max(self._highest, float(priority.max()))
 
+    def value_range(self) -> tuple[float, float]:
+        """What a return can be, given the least and the greatest reward that are here.
+
+        Targets are held to it. No loss anchors the value after a time limit, so it could run away.
+        """
+        rewards, gamma = self._columns["reward"][: self._written], self._settings.gamma
+        ends = np.array([rewards.min(), rewards.max()]) * [[1], [1 / max(1 - gamma, 1e-9)]]
+        return float(ends.min()), float(ends.max())
+
     def _updates(self) -> int:
         settings = self._settings
         return int(max(self.played - settings.learning_starts, 0) * settings.updates_per_step)

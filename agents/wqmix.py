@@ -35,15 +35,18 @@ class WeightedQMIX(Saved):
     ) -> dict[str, float]:
         updates = self.replay.add(episodes, demonstrations)
         self.policy.anneal(self.replay.played)
-        return averaged([self._descend(rng) for _ in range(updates)])
+        possible = self.replay.value_range()
+        return averaged([self._descend(possible, rng) for _ in range(updates)])
 
-    def _descend(self, rng: np.random.Generator) -> dict[str, Tensor]:
+    def _descend(
+        self, possible: tuple[float, float], rng: np.random.Generator
+    ) -> dict[str, Tensor]:
         settings, critic, target = self.settings, self.critic.online, self.critic.target
         rows, drawn = self.replay.draw(rng)
         actions, weight, values = rows["actions"], rows["weight"][:, None], self.policy.values(rows)
         with torch.no_grad():
             best = masked(values, rows["available"]).argmax(-1)
-            worth = target.mix(target.agents.values(rows), best, rows)
+            worth = target.mix(target.agents.values(rows), best, rows).clamp(*possible)
             reward = rows["reward"].mean(1, keepdim=True)
             returns = lambda_returns(rows, reward, worth, settings.gamma, settings.td_lambda)
         error = self.team.mix(values, actions, rows) - returns

@@ -70,3 +70,13 @@ def test_updates_per_step_do_not_depend_on_the_number_of_worlds(worlds):
     replay = replay_of(False, updates_per_step=0.03, learning_starts=100)
     batch = numbered(0, [5] * worlds)
     assert sum(replay.add(batch, batch) for _ in range(120 // worlds)) == 15
+
+
+@pytest.mark.parametrize(
+    ("rewards", "expected"), [((1, 2), (1, 20)), ((-2, -1), (-20, -1)), ((-1, 2), (-10, 20))]
+)
+def test_a_return_lies_between_one_reward_and_an_endless_run_of_them(rewards, expected):
+    replay, episodes = replay_of(True, gamma=0.9), numbered(0, [2])
+    episodes.reward[:, 0, 0] = rewards
+    replay.add(episodes, None)
+    assert replay.value_range() == pytest.approx(expected)
