@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 class Timed(NamedTuple):
     seconds: float
-    megabytes: float  # at the peak
+    megabytes: float  # at the peak; Linux reports no less than this process held at the launch
     progress: list  # the numbers in each of a run's plain lines, and `at` how many seconds
 
     def pace(self, skipped=1):
