@@ -25,6 +25,9 @@ def main(folder):
         flags = ["--resume", out] if kill else [*FLAGS, "--out", out]
         process = subprocess.Popen(command("run", *flags), stdout=subprocess.PIPE)
         process.stdout.readline()
+        begun = RunFolder(out).checkpoints()
+        while process.poll() is None and RunFolder(out).checkpoints() == begun:
+            time.sleep(0.01)  # so that the kills spread along the run
         time.sleep(rng.uniform(0, 0.25))
         while kill % 2 and process.poll() is None and not any(out.glob("checkpoints/.*.partial")):
             pass
