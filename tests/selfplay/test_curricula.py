@@ -1,12 +1,13 @@
 """What every curriculum promises, and what each option changes."""
 
 import contextlib
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import selfplay
-from selfplay import crew, curricula
+from selfplay import curricula
 from selfplay.curricula.base import Classroom
 from selfplay.curricula.plain import Shaped, TimePenalty
 from selfplay.curricula.teaching import Chance
@@ -139,15 +140,15 @@ def test_budgets(budget):
         ).all()
 
 
-def test_learners_are_shown_only_the_tasks_that_they_failed(monkeypatch):
-    with looping(learners=2) as loop:
-        given, update = [], crew.Crew.update
-        monkeypatch.setattr(
-            crew.Crew,
-            "update",
-            lambda self, lessons: (given.extend(lessons), update(self, lessons))[1],
-        )
+def lessons_of_an_iteration(loop):
+    with mock.patch.object(loop.crew, "update", wraps=loop.crew.update) as update:
         loop.iterate()
+    return update.call_args.args[0]
+
+
+def test_learners_are_shown_only_the_tasks_that_they_failed():
+    with looping(learners=2) as loop:
+        given = lessons_of_an_iteration(loop)
     for lesson, solved in zip(given[:2], loop.sample["solved"], strict=True):
         failed = ~solved & (loop.sample["alice_time"] > 0)
         assert 0 < failed.sum() < 30
@@ -155,15 +156,9 @@ def test_learners_are_shown_only_the_tasks_that_they_failed(monkeypatch):
     assert (given[0].episodes.obs[0] == given[1].episodes.obs[0]).all()
 
 
-def test_under_the_target_reward_alice_sees_whom_she_favours_and_is_paid_for_it(monkeypatch):
+def test_under_the_target_reward_alice_sees_whom_she_favours_and_is_paid_for_it():
     with looping(learners=2, teacher_reward="target") as loop:
-        given, update = [], crew.Crew.update
-        monkeypatch.setattr(
-            crew.Crew,
-            "update",
-            lambda self, lessons: (given.extend(lessons), update(self, lessons))[1],
-        )
-        loop.iterate()
+        given = lessons_of_an_iteration(loop)
     alice, stop = given[2].episodes, given[3].episodes
     favoured = alice.obs[0, :, 0, -2:].argmax(-1)
     solved = loop.sample["solved"][:, : len(alice)].astype(int)
