@@ -5,9 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from selfplay.agents import actor_critic
-from selfplay.agents.base import Saved, Spaces, averaged
+from selfplay.agents.base import Saved, Spaces
 from selfplay.agents.episodes import Episodes
+from selfplay.agents.objective import Objective
 from selfplay.agents.optimiser import Optimiser
+from selfplay.agents.practice import Practice
 from selfplay.agents.settings import A2CSettings
 
 
@@ -18,20 +20,13 @@ class A2C(Saved):
         self.critic = actor_critic.Critic(spaces, settings, rng, central=True)
         weights = [*self.policy.parameters(), *self.critic.parameters()]
         self.optimiser = Optimiser(weights, settings.lr, settings.max_grad_norm)
+        self.practice = Practice(self.policy, {"target": self.critic}, Objective(settings.entropy))
 
     def update(
         self, episodes: Episodes, demonstrations: Episodes | None, rng: np.random.Generator
     ) -> dict[str, float]:
-        settings, reports = self.settings, []
+        settings = self.settings
         own = actor_critic.experience(self.policy, self.critic, episodes)
         shown = actor_critic.lessons(self.policy, episodes, demonstrations, settings.cloning)
-        for batch, lesson in actor_critic.minibatches(own, shown, settings.minibatches, rng):
-            policy_loss, entropy = actor_critic.policy_gradient(
-                self.policy, batch, lesson, settings
-            )
-            value_loss = self.critic.loss(batch)
-            self.optimiser.descend(policy_loss + 0.5 * value_loss)
-            reports.append(
-                {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
-            )
-        return averaged(reports)
+        passes = [self.practice.material(own, shown)]
+        return self.practice.run(passes, settings.minibatches, self.optimiser.step_along, rng)

@@ -7,9 +7,11 @@ import torch
 from torch import Tensor
 
 from selfplay.agents import actor_critic
-from selfplay.agents.base import Saved, Spaces, averaged
+from selfplay.agents.base import Saved, Spaces
 from selfplay.agents.episodes import Episodes
 from selfplay.agents.kfac import KFAC
+from selfplay.agents.objective import Objective
+from selfplay.agents.practice import Practice
 from selfplay.agents.rows import Rows
 from selfplay.agents.settings import ACKTRSettings
 
@@ -21,27 +23,24 @@ class ACKTR(Saved):
         self.critic = actor_critic.Critic(spaces, settings, rng, central=True)
         pace = settings.lr, settings.trust_region, settings.damping
         self.policy_steps, self.critic_steps = KFAC(self.policy, *pace), KFAC(self.critic, *pace)
+        self.practice = Practice(self.policy, {"target": self.critic}, Objective(settings.entropy))
 
     def update(
         self, episodes: Episodes, demonstrations: Episodes | None, rng: np.random.Generator
     ) -> dict[str, float]:
-        settings, reports = self.settings, []
+        settings = self.settings
         own = actor_critic.experience(self.policy, self.critic, episodes)
         shown = actor_critic.lessons(self.policy, episodes, demonstrations, settings.cloning)
+        material = self.practice.material(own, shown)
+        rows = material.own.rows("obs", "available", "actions", "acting", "state")
         # The actions were drawn from this very policy, as the Fisher matrix requires.
-        self.policy_steps.measure(lambda: self.policy.judge(own)[0] * own["acting"])
-        self.critic_steps.measure(lambda: self._value_likelihood(own, rng))
-        for batch, lesson in actor_critic.minibatches(own, shown, settings.minibatches, rng):
-            policy_loss, entropy = actor_critic.policy_gradient(
-                self.policy, batch, lesson, settings
-            )
-            value_loss = self.critic.loss(batch)
-            self.policy_steps.descend(policy_loss)
-            self.critic_steps.descend(0.5 * value_loss)
-            reports.append(
-                {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
-            )
-        return averaged(reports)
+        self.policy_steps.measure(lambda: self.policy.judge(rows)[0] * rows["acting"])
+        self.critic_steps.measure(lambda: self._value_likelihood(rows, rng))
+        return self.practice.run([material], settings.minibatches, self._step, rng)
+
+    def _step(self, gradients: list[np.ndarray]) -> None:
+        for steps, gradient in zip((self.policy_steps, self.critic_steps), gradients, strict=True):
+            steps.step(torch.as_tensor(gradient))
 
     def _value_likelihood(self, rows: Rows, rng: np.random.Generator) -> Tensor:
         """Of draws from a unit Gaussian around each value, which makes the critic a model too."""

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
-import math
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -13,13 +9,14 @@ from torch import Tensor, nn
 from selfplay.agents.base import Spaces, TorchPolicy, weighted_mean
 from selfplay.agents.distributions import Choice, distribution_for
 from selfplay.agents.episodes import Episodes
+from selfplay.agents.kernels import as_rows, choice
 from selfplay.agents.layers import NearestFirst, Trunk
-from selfplay.agents.perceptron import RELU, linear, through
+from selfplay.agents.perceptron import RELU, as_net, linear, through
+from selfplay.agents.pullback import Pullback, by_autograd
 from selfplay.agents.returns import ReturnScale, lambda_returns
 from selfplay.agents.rows import Rows
 from selfplay.agents.settings import OnPolicySettings
-
-CLONING_CAP = 1.2
+from selfplay.agents.steps import Steps
 
 
 class Actor(TorchPolicy):
@@ -58,30 +55,20 @@ class Actor(TorchPolicy):
         rows = Rows.of(arrays | {"acting": acting.astype(np.float32)}, episodes.length + 1)
         return rows.but(obs=self.prepare(rows["obs"]))
 
-    @torch.no_grad()
-    def choices(self, rows: Rows, *extras: str) -> Rows:
-        """The steps alone, without closing rows, and how likely this policy now finds each."""
-        assert rows.lengths is not None
-        names = ("obs", "available", "actions", "acting", *extras)
-        real = np.delete(np.arange(len(rows)), rows.lengths.cumsum() - 1)
-        lengths = rows.lengths - 1 if self.memory_size else None
-        steps = Rows({name: rows[name] for name in names}, None).take(real, lengths)
-        return steps.but(log_prob=self.judge(steps)[0])
-
-    def judge_beside(self, batch: Rows, lesson: Rows | None) -> tuple[Tensor, Tensor, Tensor]:
-        """`judge` of the batch, and the gain from cloning the lesson, in one pass.
-
-        That gain is min(ρ, 1.2): make a demonstrated action likelier, but only so much at a time.
-        """
-        if not lesson:
-            return *self.judge(batch), torch.zeros(())
-        log_probs, entropies = self.judge(batch.joined(lesson, "obs", "available", "actions"))
-        own, shown = log_probs.split_with_sizes([len(batch), len(lesson)])
-        gain = (shown - lesson["log_prob"]).clamp(max=math.log(CLONING_CAP)).exp()
-        return (
-            own,
-            entropies[: len(batch)],
-            weighted_mean(gain * lesson["weight"], lesson["acting"]),
+    def pullback(self, steps: Steps) -> Pullback:
+        """Of what `judge` returns."""
+        layers = self.trunk.dense_layers()
+        if not (layers and isinstance(self.distribution, Choice)):
+            rows = steps.rows("obs", "available", "actions")
+            return by_autograd(self.judge(rows), self.parameters())
+        done, actions = as_net(*layers).run(steps["obs"]), steps["actions"]
+        logits, available = as_rows(done.outputs), as_rows(steps["available"])
+        log_prob, entropy, *slopes = choice.judge(logits, available, actions.ravel())
+        return Pullback(
+            (log_prob.reshape(actions.shape), entropy.reshape(actions.shape)),
+            lambda first, second: done.back(choice.chain(first.ravel(), second.ravel(), *slopes))[
+                0
+            ],
         )
 
 
@@ -114,8 +101,24 @@ class Critic(nn.Module):
             views = views + through(rows["state"], self.embed_state, rectified=True)
         return trunk.onward(views, rows.lengths)
 
-    def loss(self, rows: Rows, target: str = "target") -> Tensor:
-        return nn.functional.mse_loss(self.forward(rows), rows[target])
+    def pullback(self, steps: Steps) -> Pullback:
+        """Of the values. The agents' observations are in the column `views`."""
+        layers = self.trunk.dense_layers()
+        if not layers or self.embed_state is not None:
+            rows = steps.rows("views", "state")
+            return by_autograd([self.forward(rows.but(obs=rows["views"]))], self.parameters())
+        if not self.central:
+            done = as_net(*layers).run(steps["views"])
+            return Pullback([done.outputs[..., 0]], lambda slope: done.back(slope[..., None])[0])
+        each = as_net(layers[0], rectified=True).run(steps["views"])
+        agents = each.outputs.shape[1]
+        team = as_net(*layers[1:]).run(np.einsum("mnh->mh", each.outputs) / agents)
+
+        def gradient(slope: np.ndarray) -> np.ndarray:
+            later, by_mean = team.back(slope, of_rows=True)
+            return np.append(each.back((by_mean / agents).repeat(agents, 0))[0], later)
+
+        return Pullback([team.outputs], gradient)
 
     def appraise(self, rows: Rows, reward: Tensor) -> tuple[Tensor, Tensor]:
         """Normalised advantages, differentiable in `reward`, and targets for this critic."""
@@ -135,44 +138,18 @@ class Critic(nn.Module):
 
 
 def experience(actor: Actor, critic: Critic, episodes: Episodes) -> Rows:
-    """The actor's choices, each with its advantage and the critic's target."""
+    """The actor's rows, each with its advantage and the critic's target."""
     rows = actor.rows(episodes)
     advantage, target = critic.appraise(rows, rows["reward"])
-    return actor.choices(
-        rows.but(advantage=advantage, target=target), "advantage", "target", "state"
-    )
+    return rows.but(advantage=advantage, target=target)
 
 
 def lessons(actor: Actor, own: Episodes, shown: Episodes | None, weight: float) -> Rows | None:
-    """Demonstrated choices with their weight, which fades as the learner fails fewer tasks.
+    """Demonstrated rows, with a weight for an advantage. It fades as the learner fails less.
 
     A teacher's path is what first gets a learner going, but it is a detour for one that succeeds.
     """
     if not shown or not weight:
         return None
-    rows = actor.choices(actor.rows(shown))
-    return rows.but(weight=rows["acting"] * (weight * (len(shown) / len(own)) ** 2))
-
-
-def minibatches(
-    own: Rows, shown: Rows | None, count: int, rng: np.random.Generator
-) -> Iterator[tuple[Rows, Rows | None]]:
-    """One pass over the learner's own steps, each part beside a part of the demonstrations."""
-    pairs = itertools.zip_longest(
-        own.shuffled(rng).split(count), shown.shuffled(rng).split(count) if shown else ()
-    )
-    return ((batch, lesson) for batch, lesson in pairs if batch)
-
-
-def policy_gradient(
-    actor: Actor, batch: Rows, lesson: Rows | None, settings: OnPolicySettings
-) -> tuple[Tensor, Tensor]:
-    """The loss −A·π/π_old less the bonuses for entropy and cloning, and the entropy.
-
-    At first its slope is that of −A·log π. That loss would make later minibatches push a policy
-    ever further from the old one wherever the critic is too high, until it collapses.
-    """
-    log_prob, entropies, cloned = actor.judge_beside(batch, lesson)
-    gain = weighted_mean((log_prob - batch["log_prob"]).exp() * batch["advantage"], batch["acting"])
-    entropy = weighted_mean(entropies, batch["acting"])
-    return -gain - settings.entropy * entropy - cloned, entropy.detach()
+    rows = actor.rows(shown)
+    return rows.but(advantage=rows["acting"] * (weight * (len(shown) / len(own)) ** 2))

@@ -9,9 +9,10 @@ from selfplay.agents.base import Spaces
 from selfplay.agents.rows import Rows
 
 
-def permuted(rows: Rows, spaces: Spaces, rng: np.random.Generator) -> Rows:
-    """Shuffle each list of entities, once per episode. An action still aims at the same entity."""
-    lengths = np.ones(len(rows), int) if rows.lengths is None else rows.lengths
+def permuted(rows: Rows, spaces: Spaces, by_episode: bool, rng: np.random.Generator) -> Rows:
+    """Shuffle each list of entities, at each step or `by_episode`. Actions keep their aim."""
+    lengths = rows.lengths if by_episode else np.ones(len(rows), int)
+    assert lengths is not None
     obs, available, actions = (rows[name].clone() for name in ("obs", "available", "actions"))
     for start, count, width, sortable, first in spaces.entities:
         if sortable:  # the network sorts these, so their order never reaches it

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from selfplay.agents.base import Spaces, TorchPolicy, weighted_mean
+from selfplay.agents.base import Spaces, TorchPolicy
 from selfplay.agents.distributions import gumbel, log_softmax, masked, one_hot
 from selfplay.agents.layers import NearestFirst
+from selfplay.agents.off_policy import replayed_step
 from selfplay.agents.optimiser import Trained
 from selfplay.agents.replay import Replay
 from selfplay.agents.rows import Rows
@@ -131,24 +132,21 @@ def ddpg_step(
 ) -> dict[str, Tensor]:
     """One step of each. `critic(obs, actions, replayed)` gives each agent's Q, [M, N]."""
     settings, code = policy.settings, policy.code
-    rows, drawn = replay.draw(rng)
-    obs, taken, weight = rows["obs"], code.encode(rows["actions"]), rows["weight"][:, None]
-    with torch.no_grad():
-        following = code.relaxed(actor.target(rows["next_obs"]), rows["next_available"], rng)
-        ahead = critic.target(rows["next_obs"], following, None)
-        returns = rows["reward"] + settings.gamma * ~rows["ends"][:, None] * ahead
-    error = critic.online(obs, taken, None) - returns
-    value_loss = weighted_mean(error.square(), weight)
-    critic.descend(value_loss)
-    replay.prioritise(rows, drawn, error)
 
-    outputs = actor.online(obs)
-    losses = -critic.online(obs, code.relaxed(outputs, rows["available"], rng), taken)
-    losses = losses + settings.output_penalty * outputs.square().mean(-1)
-    if replay.demonstrated:
-        losses = losses + settings.cloning * rows["shown"][:, None] * code.cloning_loss(
-            outputs, rows
-        )
-    policy_loss = weighted_mean(losses, weight * rows["alive"])
-    actor.descend(policy_loss)
-    return {"policy_loss": policy_loss, "value_loss": value_loss, "value": returns.mean()}
+    def values(rows: Rows, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        with torch.no_grad():
+            following = code.relaxed(actor.target(rows["next_obs"]), rows["next_available"], rng)
+            ahead = critic.target(rows["next_obs"], following, None)
+        return critic.online(rows["obs"], code.encode(rows["actions"]), None), ahead
+
+    def actor_losses(rows: Rows, rng: np.random.Generator) -> dict[str, Tensor]:
+        outputs = actor.online(rows["obs"])
+        redone = code.relaxed(outputs, rows["available"], rng)
+        losses = settings.output_penalty * outputs.square().mean(-1)
+        losses = losses - critic.frozen(rows["obs"], redone, code.encode(rows["actions"]))
+        if replay.demonstrated:
+            cloning = settings.cloning * rows["shown"][:, None]
+            losses = losses + cloning * code.cloning_loss(outputs, rows)
+        return {"policy_loss": losses}
+
+    return replayed_step(actor, critic, actor_losses, values, replay, rng)

@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from selfplay.agents.base import Spaces
-
-UNAVAILABLE = -1e9  # finite, so that a row with no action available gives no NaN
+from selfplay.agents.kernels import as_rows
+from selfplay.agents.kernels.choice import UNAVAILABLE, draw
 
 
 def masked(outputs: Tensor, available: Tensor) -> Tensor:
@@ -44,7 +44,11 @@ class Choice:
         return masked(outputs, available).argmax(-1)
 
     def sample(self, outputs: Tensor, available: Tensor, rng: np.random.Generator) -> Tensor:
-        return self.greedy(outputs + gumbel(outputs.shape, rng), available)
+        logits, mask = (as_rows(x.numpy(force=True)) for x in (outputs, available))
+        if logits.shape != mask.shape:
+            raise ValueError(f"{outputs.shape} outputs do not fit a mask of {available.shape}")
+        actions = draw(logits, mask, rng.random(len(logits), np.float32))
+        return torch.as_tensor(actions.reshape(outputs.shape[:-1]))
 
     def judge(self, outputs: Tensor, available: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """The log-probability of each action, and the entropy."""

@@ -43,10 +43,11 @@ class KFAC:
             self._state[f"inputs{k}"].lerp_(inputs.T @ inputs / len(inputs), 1 - KEPT)
             self._state[f"slopes{k}"].lerp_(slope.T @ slope / draws.numel(), 1 - KEPT)
 
-    def descend(self, loss: Tensor) -> None:
-        """Step along F⁻¹∇, no further than the trust region allows (Wu et al. 2017)."""
+    def step(self, flat: Tensor) -> None:
+        """Along F⁻¹∇ for a `flat` gradient, as far as the trust region allows (Wu et al. 2017)."""
         weights = [weight for layer in self._layers for weight in (layer.weight, layer.bias)]
-        gradients, steps, length = torch.autograd.grad(loss, weights), [], torch.zeros(())
+        parts, steps, length = flat.split([each.numel() for each in weights]), [], torch.zeros(())
+        gradients = [part.view_as(weight) for part, weight in zip(parts, weights, strict=True)]
         for k in range(len(self._layers)):
             gradient = torch.column_stack(gradients[2 * k : 2 * k + 2])
             step = self._solve(f"inputs{k}", self._solve(f"slopes{k}", gradient).T).T

@@ -9,7 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from selfplay.agents.base import Spaces
-from selfplay.agents.perceptron import RELU, linear, through
+from selfplay.agents.kernels import as_rows
+from selfplay.agents.kernels.sorting import nearest_first
+from selfplay.agents.perceptron import RELU, fused, linear, through
 from selfplay.agents.recurrent import Recurrent
 
 
@@ -17,7 +19,10 @@ class Perceptron(nn.Sequential):
     """Linear layers, with a rectifier between each two."""
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return through(inputs, *(layer for layer in self if isinstance(layer, nn.Linear)))
+        return through(inputs, *self.layers())
+
+    def layers(self) -> list[nn.Linear]:
+        return [layer for layer in self if isinstance(layer, nn.Linear)]
 
 
 def mlp(sizes: list[int], last_gain: float, rng: np.random.Generator) -> Perceptron:
@@ -39,15 +44,19 @@ class NearestFirst(nn.Module):
     def __init__(self, spaces: Spaces) -> None:
         super().__init__()
         self.lists = [group[:3] for group in spaces.entities if group[3] and group[1] > 1]
+        self._table = np.array(self.lists)
 
     def forward(self, obs: Tensor) -> Tensor:
-        for start, rows, width in self.lists:
-            end = start + rows * width
-            entities = obs[..., start:end].unflatten(-1, (rows, width))
+        if self.lists and fused(obs) and not obs.requires_grad:
+            rows = nearest_first(as_rows(obs.numpy()), self._table)
+            return torch.from_numpy(rows.reshape(obs.shape))
+        for start, count, width in self.lists:
+            end = start + count * width
+            entities = obs[..., start:end].unflatten(-1, (count, width))
             distance = entities[..., 0].square() + entities[..., 1].square()
             order = distance.argsort(-1)[..., None].expand_as(entities)
-            nearest_first = entities.gather(-2, order).flatten(-2)
-            obs = torch.cat([obs[..., :start], nearest_first, obs[..., end:]], -1)
+            ordered = entities.gather(-2, order).flatten(-2)
+            obs = torch.cat([obs[..., :start], ordered, obs[..., end:]], -1)
         return obs
 
 
@@ -78,6 +87,13 @@ class Trunk(nn.Module):
     def forward(self, inputs: Tensor, lengths: np.ndarray | None = None) -> Tensor:
         """[M, N, outputs]. A recurrent trunk needs whole episodes, and their lengths."""
         return self.onward(inputs, lengths, self.embed)
+
+    def dense_layers(self) -> tuple[nn.Linear, ...]:
+        """All its layers, if they can run as one kernel, and else none."""
+        core, head = self.core, self.head
+        return (
+            (self.embed, core.layer, head) if isinstance(core, Dense) and fused(head.bias) else ()
+        )
 
     def onward(self, inputs: Tensor, lengths: np.ndarray | None, *first: nn.Linear) -> Tensor:
         """From the second layer on, or from a `first` one."""

@@ -9,12 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from selfplay.agents import actor_critic
-from selfplay.agents.base import Saved, Spaces, averaged, weighted_mean
+from selfplay.agents.base import Saved, Spaces, weighted_mean
 from selfplay.agents.distributions import chosen
 from selfplay.agents.episodes import Episodes
 from selfplay.agents.layers import mlp, with_ids
+from selfplay.agents.objective import Objective
 from selfplay.agents.optimiser import Optimiser
 from selfplay.agents.perceptron import layer_by_layer
+from selfplay.agents.practice import Practice
 from selfplay.agents.rows import Rows
 from selfplay.agents.settings import LIIRSettings
 
@@ -65,29 +67,23 @@ class LIIR(Saved):
         learned = nn.ModuleList([self.policy, self.critic, self.team_critic])
         self.optimiser = Optimiser(learned.parameters(), *pace)
         self.meta_optimiser = Optimiser(self.intrinsic.parameters(), *pace)
+        critics = {"target": self.critic, "team_target": self.team_critic}
+        self.practice = Practice(self.policy, critics, Objective(settings.entropy))
 
     def update(
         self, episodes: Episodes, demonstrations: Episodes | None, rng: np.random.Generator
     ) -> dict[str, float]:
-        settings, reports, rows = self.settings, [], self.policy.rows(episodes)
+        settings, rows = self.settings, self.policy.rows(episodes)
         earned = self.intrinsic(rows["obs"], rows["actions"]) * rows["alive"]
         mixed = rows["reward"].mean(1, keepdim=True) + settings.intrinsic_weight * earned
         advantage, target = self.critic.appraise(rows, mixed)
         team_advantage, team_target = self.team_critic.appraise(rows, rows["reward"])
         self._improve_rewards(rows, advantage, team_advantage)
         rows = rows.but(advantage=advantage.detach(), target=target, team_target=team_target)
-        own = self.policy.choices(rows, "advantage", "target", "team_target", "state")
         shown = actor_critic.lessons(self.policy, episodes, demonstrations, settings.cloning)
-        for batch, lesson in actor_critic.minibatches(own, shown, settings.minibatches, rng):
-            policy_loss, entropy = actor_critic.policy_gradient(
-                self.policy, batch, lesson, settings
-            )
-            value_loss = self.critic.loss(batch) + self.team_critic.loss(batch, "team_target")
-            self.optimiser.descend(policy_loss + 0.5 * value_loss)
-            reports.append(
-                {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
-            )
-        return averaged(reports) | {"intrinsic_reward": earned.mean().item()}
+        passes = [self.practice.material(rows, shown)]
+        report = self.practice.run(passes, settings.minibatches, self.optimiser.step_along, rng)
+        return report | {"intrinsic_reward": earned.mean().item()}
 
     def _improve_rewards(self, rows: Rows, advantage: Tensor, team_advantage: Tensor) -> None:
         @layer_by_layer()

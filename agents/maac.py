@@ -8,13 +8,15 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from selfplay.agents.actor_critic import Actor
-from selfplay.agents.base import Saved, Spaces, averaged, weighted_mean
-from selfplay.agents.distributions import chosen, gumbel, log_softmax, one_hot
+from selfplay.agents.base import Saved, Spaces, averaged
+from selfplay.agents.distributions import Choice, chosen, log_softmax, one_hot
 from selfplay.agents.episodes import Episodes
 from selfplay.agents.layers import mlp, with_ids
+from selfplay.agents.off_policy import replayed_step
 from selfplay.agents.optimiser import Trained
 from selfplay.agents.perceptron import RELU, linear, through
 from selfplay.agents.replay import Replay
+from selfplay.agents.rows import Rows
 from selfplay.agents.settings import MAACSettings
 
 
@@ -57,47 +59,34 @@ class MAAC(Saved):
     def update(
         self, episodes: Episodes, demonstrations: Episodes | None, rng: np.random.Generator
     ) -> dict[str, float]:
-        return averaged(
-            [self._descend(rng) for _ in range(self.replay.add(episodes, demonstrations))]
-        )
+        parts = self.actor, self.critic, self._actor_losses, self._values, self.replay
+        updates = range(self.replay.add(episodes, demonstrations))
+        return averaged([replayed_step(*parts, rng) for _ in updates])
 
-    def _descend(self, rng: np.random.Generator) -> dict[str, Tensor]:
-        settings, alpha = self.settings, self.settings.entropy
-        rows, drawn = self.replay.draw(rng)
-        obs, weight = rows["obs"], rows["weight"][:, None]
-
-        def choose(outputs: Tensor, available: Tensor) -> tuple[Tensor, Tensor]:
-            log_probs = log_softmax(outputs, available).movedim(0, -1)
-            return log_probs, (log_probs + gumbel(log_probs.shape, rng)).argmax(-1)
-
+    def _values(self, rows: Rows, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         with torch.no_grad():
-            log_probs, following = choose(
-                self.actor.target(rows["next_obs"]), rows["next_available"]
-            )
-            ahead = chosen(
-                self.critic.target(rows["next_obs"], following) - alpha * log_probs, following
-            )
-            returns = rows["reward"] + settings.gamma * ~rows["ends"][:, None] * ahead
-        error = chosen(self.critic.online(obs, rows["actions"]), rows["actions"]) - returns
-        value_loss = weighted_mean(error.square(), weight)
-        self.critic.descend(value_loss)
-        self.replay.prioritise(rows, drawn, error)
+            outputs = self.actor.target(rows["next_obs"])
+            log_probs, following = _choose(outputs, rows["next_available"], rng)
+            ahead = self.critic.target(rows["next_obs"], following)
+            ahead = chosen(ahead - self.settings.entropy * log_probs, following)
+        return chosen(self.critic.online(rows["obs"], rows["actions"]), rows["actions"]), ahead
 
-        outputs = self.actor.online(obs)
-        log_probs, redrawn = choose(outputs, rows["available"])
+    def _actor_losses(self, rows: Rows, rng: np.random.Generator) -> dict[str, Tensor]:
+        settings, outputs = self.settings, self.actor.online(rows["obs"])
+        log_probs, redrawn = _choose(outputs, rows["available"], rng)
         probs = log_probs.exp()
         with torch.no_grad():
-            values = self.critic.online(obs, redrawn)
+            values = self.critic.online(rows["obs"], redrawn)
             counterfactual = values - (probs * values).sum(-1, keepdim=True)
+            entropy = -(probs * log_probs).sum(-1)
         # The critic values all of an agent's actions, so the mean over them needs no sampling.
-        losses = (probs * (alpha * log_probs - counterfactual)).sum(-1)
+        losses = (probs * (settings.entropy * log_probs - counterfactual)).sum(-1)
         losses = losses + settings.output_penalty * outputs.square().mean(-1)
-        losses = losses - settings.cloning * rows["shown"][:, None] * chosen(
-            log_probs, rows["actions"]
-        )
-        acting = weight * rows["alive"]
-        policy_loss = weighted_mean(losses, acting)
-        self.actor.descend(policy_loss)
-        entropy = weighted_mean(-(probs * log_probs).sum(-1).detach(), acting)
-        report = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
-        return report | {"value": returns.mean()}
+        cloned = rows["shown"][:, None] * chosen(log_probs, rows["actions"])
+        return {"policy_loss": losses - settings.cloning * cloned, "entropy": entropy}
+
+
+def _choose(outputs: Tensor, available: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """The log-probability of every action, and one drawn."""
+    drawn = Choice(outputs.shape[-1]).sample(outputs, available, rng)
+    return log_softmax(outputs, available).movedim(0, -1), drawn

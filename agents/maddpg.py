@@ -13,7 +13,7 @@ from selfplay.agents.deterministic import NoisyActors, ddpg_step
 from selfplay.agents.episodes import Episodes
 from selfplay.agents.layers import Trunk, mlp, with_ids
 from selfplay.agents.optimiser import Trained
-from selfplay.agents.perceptron import RELU, linear, through
+from selfplay.agents.perceptron import RELU, Affine, linear, through
 from selfplay.agents.replay import Replay
 from selfplay.agents.settings import MADDPGSettings
 
@@ -28,13 +28,21 @@ class CentralCritic(nn.Module):
 
     def forward(self, obs: Tensor, actions: Tensor, replayed: Tensor | None) -> Tensor:
         """Given `replayed` actions, each agent's teammates take those."""
-        own = mates = through(with_ids(obs, actions), self.embed, rectified=True)
-        if replayed is not None:
+        first, last = self.judge.layers()
+        of_own, of_mates = first.weight.chunk(2, 1)
+        of_mates, nothing = of_mates / max(obs.shape[1] - 1, 1), torch.zeros_like(first.bias)
+        if replayed is None:
+            # Teammates are the team less oneself, so their part takes one product for each team.
+            own = through(with_ids(obs, actions), self.embed, rectified=True)
+            seen = through(own, Affine(of_own - of_mates, nothing))
+            heard = own.sum(1, keepdim=True)
+        else:
+            seen = through(with_ids(obs, actions), self.embed, Affine(of_own, nothing))
             with torch.no_grad():
                 mates = through(with_ids(obs, replayed), self.embed, rectified=True)
-        others = (mates.sum(1, keepdim=True) - mates) / max(obs.shape[1] - 1, 1)
-        values: Tensor = self.judge(torch.cat([own, others], -1))
-        return values[..., 0]
+            heard = mates.sum(1, keepdim=True) - mates
+        hidden = (seen + through(heard, Affine(of_mates, first.bias))).relu_()
+        return through(hidden, last)[..., 0]
 
 
 class Member(Saved):

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
+from selfplay.agents.kernels.adam import BETAS, EPSILON, clipped_adam
+from selfplay.agents.perceptron import fused
+from selfplay.agents.pullback import flat_gradient
 from selfplay.agents.settings import ReplaySettings
 
 Network = TypeVar("Network", bound=nn.Module)
@@ -26,7 +30,7 @@ class Optimiser:
     """Adam with a limit on the gradient's length."""
 
     def __init__(self, parameters: Iterable[nn.Parameter], lr: float, max_norm: float) -> None:
-        self._lr, self._parameters, self._max_norm = lr, list(parameters), max_norm
+        self._lr, self._parameters, self._max_norm = lr, list(parameters), float(max_norm)
         self.weights = flattened(self._parameters)
         first, second = torch.zeros(2, len(self.weights))
         self._state = {"first": first, "second": second, "steps": torch.zeros(())}
@@ -37,22 +41,34 @@ class Optimiser:
         self._slowdown += amount
 
     def descend(self, loss: Tensor) -> None:
-        parts = torch.autograd.grad(loss, self._parameters)
-        gradient = torch.cat([part.reshape(-1) for part in parts])
-        gradient *= (self._max_norm / (gradient.norm() + 1e-6)).clamp(max=1)
+        self.step(self.gradient(loss))
+
+    def gradient(self, loss: Tensor) -> Tensor:
+        return flat_gradient([loss], self._parameters)
+
+    def step(self, gradient: Tensor) -> None:
+        lr, vectors = self._lr / self._slowdown, (self.weights, gradient, *self._state.values())
+        if fused(gradient):
+            clipped_adam(*(each.numpy() for each in vectors), lr, self._max_norm)
+            return
+        shortened = gradient * (self._max_norm / (gradient.norm() + 1e-6)).clamp(max=1)
         first, second, steps = ([tensor] for tensor in self._state.values())
         # The function, since making `torch.optim.Adam` imports the compiler, which takes a second.
         adam(
-            *([self.weights], [gradient], first, second, [], steps),
+            *([self.weights], [shortened], first, second, [], steps),
             fused=True,
             amsgrad=False,
-            beta1=0.9,
-            beta2=0.999,
-            lr=self._lr / self._slowdown,
+            beta1=BETAS[0],
+            beta2=BETAS[1],
+            lr=lr,
             weight_decay=0.0,
-            eps=1e-5,
+            eps=EPSILON,
             maximize=False,
         )
+
+    def step_along(self, parts: Sequence[np.ndarray]) -> None:
+        """Given the gradient of each network in turn."""
+        self.step(torch.as_tensor(np.concatenate(parts)))
 
     def state_dict(self) -> dict[str, Any]:
         return self._state | {"slowdown": self._slowdown}
@@ -64,16 +80,24 @@ class Optimiser:
 
 
 class Trained(Generic[Network]):
-    """A network with its optimiser, and a `target` copy that trails it by `tau` at each step."""
+    """A network with its optimiser, and a `target` copy that trails it by `tau` at each step.
+
+    `frozen` shares the weights of `online`, but only passes gradients through.
+    """
 
     def __init__(self, network: Network, settings: ReplaySettings) -> None:
         self.online, self.target = network, copy.deepcopy(network).requires_grad_(False)
         self._optimiser = Optimiser(network.parameters(), settings.lr, settings.max_grad_norm)
+        self.frozen, self.gradient = copy.deepcopy(self.target), self._optimiser.gradient
+        nn.utils.vector_to_parameters(self._optimiser.weights, self.frozen.parameters())
         self._tau = settings.tau
         self._trailing = flattened(list(self.target.parameters()))
 
     def descend(self, loss: Tensor) -> None:
-        self._optimiser.descend(loss)
+        self.step(self.gradient(loss))
+
+    def step(self, gradient: Tensor) -> None:
+        self._optimiser.step(gradient)
         self._trailing.lerp_(self._optimiser.weights, self._tau)
 
     def state_dict(self) -> dict[str, Any]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -26,19 +27,39 @@ def linear(inputs: int, outputs: int, gain: float, rng: np.random.Generator) -> 
     return layer
 
 
-def through(inputs: Tensor, *layers: nn.Linear, rectified: bool = False) -> Tensor:
+class Affine(NamedTuple):
+    """A linear layer whose weights are worked out from another's."""
+
+    weight: Tensor
+    bias: Tensor
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        return nn.functional.linear(rows, *self)
+
+
+def through(inputs: Tensor, *layers: nn.Linear | Affine, rectified: bool = False) -> Tensor:
     """Each layer in turn. The last is followed by a rectifier only if `rectified`."""
     rectifiers = len(layers) - 1 + rectified
     if not fused(inputs):
         rows = inputs.reshape(-1, inputs.shape[-1])
         for number, layer in enumerate(layers):
             rows = layer(rows).relu() if number < rectifiers else layer(rows)
-        return rows.view(*inputs.shape[:-1], layers[-1].out_features)
-    weights = [each for layer in layers for each in (layer.weight, layer.bias)]
-    if not torch.is_grad_enabled():
-        return torch.from_numpy(Net.of(weights, rectifiers).run(inputs, noted=False)[0])
-    outputs: Tensor = Fused.apply(inputs, rectifiers, *weights)
-    return outputs
+        return rows.view(*inputs.shape[:-1], rows.shape[-1])
+    weights = _weights(layers)
+    if torch.is_grad_enabled() and any(each.requires_grad for each in (inputs, *weights)):
+        outputs: Tensor = Fused.apply(inputs, rectifiers, *weights)
+        return outputs
+    done = Net.of(weights, rectifiers).run(inputs.numpy(force=True), noted=False)
+    return torch.from_numpy(done.outputs)
+
+
+def as_net(*layers: nn.Linear | Affine, rectified: bool = False) -> Net:
+    """A copy of these layers that works on arrays, as `through` does on tensors."""
+    return Net.of(_weights(layers), len(layers) - 1 + rectified)
+
+
+def _weights(layers: Sequence[nn.Linear | Affine]) -> list[Tensor]:
+    return [each for layer in layers for each in (layer.weight, layer.bias)]
 
 
 def fused(inputs: Tensor) -> bool:

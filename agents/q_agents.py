@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -13,6 +15,7 @@ from selfplay.agents.layers import NearestFirst, Trunk, mlp, with_ids
 from selfplay.agents.perceptron import linear, through
 from selfplay.agents.rows import Rows
 from selfplay.agents.settings import QSettings
+from selfplay.agents.threads import together
 
 
 class QAgents(TorchPolicy):
@@ -127,6 +130,11 @@ class Team(nn.Module):
         """The worth of these joint actions: [M, 1], or [M, N] with no mixer."""
         mixed: Tensor = self.mixer(chosen(values, actions), rows)
         return mixed
+
+
+def values_of(rows: Rows, *networks: QAgents) -> list[Tensor]:
+    """Each network's values, on as many threads as are idle."""
+    return together([functools.partial(network.values, rows) for network in networks])
 
 
 def margin_loss(values: Tensor, rows: Rows, margin: float) -> Tensor:

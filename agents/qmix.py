@@ -39,11 +39,11 @@ class QMIX(Saved):
     ) -> dict[str, Tensor]:
         settings, online, target = self.settings, self.team.online, self.team.target
         rows, drawn = self.replay.draw(rng)
-        values = self.policy.values(rows)
+        values, judged = q_agents.values_of(rows, self.policy, target.agents)
         with torch.no_grad():
             # Double Q: the online network chooses, and the target network judges.
             best = masked(values, rows["available"]).argmax(-1)
-            ahead = target.mix(target.agents.values(rows), best, rows).clamp(*possible)
+            ahead = target.mix(judged, best, rows).clamp(*possible)
             reward = rows["reward"] if self.independent else rows["reward"].mean(1, keepdim=True)
             returns = lambda_returns(rows, reward, ahead, settings.gamma, settings.td_lambda)
         error = online.mix(values, rows["actions"], rows) - returns

@@ -49,7 +49,7 @@ class Replay:
     def __init__(
         self, settings: ReplaySettings, prepare: nn.Module, whole: bool, share: float = 1.0
     ) -> None:
-        self._settings, self._prepare, self._whole = settings, prepare, whole
+        self.settings, self._prepare, self._whole = settings, prepare, whole
         self._bytes = settings.replay_mb * 1e6 * share
         self._columns: dict[str, np.ndarray] = {}
         self.played = self._written = self._capacity = 0
@@ -69,8 +69,8 @@ class Replay:
 
         Single steps also hold the row that follows, as `next_obs` and so on.
         """
-        drawn, columns = self._tree.draw(self._settings.batch, rng), self._columns
-        weight = self._tree.leaves[drawn] ** -self._settings.importance
+        drawn, columns = self._tree.draw(self.settings.batch, rng), self._columns
+        weight = self._tree.leaves[drawn] ** -self.settings.importance
         weight = (weight / weight.max()).astype(np.float32)
         lengths, rows = None, drawn
         if self._whole:
@@ -85,12 +85,12 @@ class Replay:
 
     def prioritise(self, batch: Rows, drawn: np.ndarray, error: Tensor) -> None:
         """Draw these again in proportion to their TD errors, [M, n], to the power α."""
-        if self._settings.priority:
+        if self.settings.priority:
             size = (error.abs().mean(1) * (batch["left"] > 0)).numpy(force=True)
             if batch.lengths is not None:
                 size = np.add.reduceat(size, batch.lengths.cumsum() - batch.lengths)
                 size /= batch.lengths - 1
-            priority = (size + 1e-3) ** self._settings.priority
+            priority = (size + 1e-3) ** self.settings.priority
             self._tree.set(drawn, priority)
             self._highest = max(self._highest, float(priority.max()))
 
@@ -99,12 +99,12 @@ class Replay:
 
         Targets are held to it. No loss anchors the value after a time limit, so it could run away.
         """
-        rewards, gamma = self._columns["reward"][: self._written], self._settings.gamma
+        rewards, gamma = self._columns["reward"][: self._written], self.settings.gamma
         ends = np.array([rewards.min(), rewards.max()]) * [[1], [1 / max(1 - gamma, 1e-9)]]
         return float(ends.min()), float(ends.max())
 
     def _updates(self) -> int:
-        settings = self._settings
+        settings = self.settings
         return int(max(self.played - settings.learning_starts, 0) * settings.updates_per_step)
 
     def _store(self, episodes: Episodes, shown: bool) -> None:

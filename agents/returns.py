@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
+from selfplay.agents.kernels import kernel
 from selfplay.agents.rows import Rows
 
 
@@ -14,15 +17,33 @@ def lambda_returns(rows: Rows, reward: Tensor, value: Tensor, gamma: float, lam:
 
     Only `ends` stops bootstrapping, so a truncated episode leans on its closing row's value.
     """
-    assert rows.lengths is not None
-    discount = (gamma * ~rows["ends"])[:, None]
-    carry = lam * discount * (rows["left"] > 1)[:, None]
-    returns, ahead = reward + (discount - carry) * value.roll(-1, 0), 1
-    # Each pass doubles how far G[t] = returns[t] + carry[t]·G[t + 1] has been unrolled.
-    while ahead < rows.lengths.max():
-        returns = returns + carry * pad(returns[ahead:], (0, 0, 0, ahead))
-        carry, ahead = carry * pad(carry[ahead:], (0, 0, 0, ahead)), 2 * ahead
+    discount = gamma * ~rows["ends"].numpy(force=True)
+    carry = lam * discount * (rows["left"].numpy(force=True) > 1)
+    ahead = torch.as_tensor(discount - carry, dtype=value.dtype)[:, None] * value.roll(-1, 0)
+    returns: Tensor = _Carried.apply(reward + ahead, carry)
     return returns
+
+
+class _Carried(torch.autograd.Function):
+    """G[t] = x[t] + carry[t]·G[t + 1], on the CPU for any device."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, carry: np.ndarray) -> Tensor:
+        ctx.carry = carry
+        return torch.as_tensor(_unrolled(x.numpy(force=True).copy(), carry), device=x.device)
+
+    @staticmethod
+    def backward(ctx: Any, *slopes: Tensor) -> tuple[Tensor, None]:
+        # The same sums, taken the other way in time.
+        return _Carried.apply(slopes[0].flip(0), np.roll(ctx.carry[::-1], -1)).flip(0), None
+
+
+@kernel
+def _unrolled(x: np.ndarray, carry: np.ndarray) -> np.ndarray:
+    for t in range(len(x) - 2, -1, -1):
+        for i in range(x.shape[1]):
+            x[t, i] += carry[t] * x[t + 1, i]
+    return x
 
 
 class ReturnScale(nn.Module):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  # Numba's np.dot uses this BLAS, so it must be there to be limited
@@ -13,7 +13,7 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
-PART = 10_000_000  # multiplications
+PART = 10_000_000  # multiplications that repay waking a thread
 MOST_PARTS = 8
 BLAS = ThreadpoolController().select(user_api="blas")
 _HELPERS: ContextVar[Executor | None] = ContextVar("helpers", default=None)
@@ -40,10 +40,14 @@ def helped_by(helpers: Executor | None) -> Iterator[None]:
         _HELPERS.reset(before)
 
 
+def job_count(cost: int, most: int, least_cost: int) -> int:
+    """Into how many jobs to cut this many multiplications: a power of two, as cores often are."""
+    return 1 << max(min(cost // least_cost, most), 1).bit_length() - 1
+
+
 def parts(count: int, cost: int, fewest: int = 1) -> list[slice]:
-    """Cut `count` things of `cost` multiplications each into runs that repay waking a thread."""
-    worthwhile = max(min(count * cost // PART, count // fewest, MOST_PARTS), 1)
-    number = 1 << worthwhile.bit_length() - 1  # a power of two, as cores often are
+    """Cut `count` things of `cost` multiplications each into runs for one kernel."""
+    number = job_count(count * cost, min(count // fewest, MOST_PARTS), PART)
     return [slice(count * k // number, count * (k + 1) // number) for k in range(number)]
 
 
@@ -58,7 +62,7 @@ def together(jobs: Sequence[Callable[[], Result]]) -> list[Result]:
         for number, job in pending:
             results[number] = job()
 
-    offers = [helpers.submit(work) for _ in jobs[1:]]
+    offers = [helpers.submit(copy_context().run, work) for _ in jobs[1:]]
     work()
     for offer in offers:
         if not offer.cancel():

@@ -10,7 +10,14 @@ from selfplay.agents.base import Saved, Spaces, averaged, weighted_mean
 from selfplay.agents.distributions import masked
 from selfplay.agents.episodes import Episodes
 from selfplay.agents.optimiser import Optimiser, Trained
-from selfplay.agents.q_agents import FreeMixer, MonotonicMixer, QAgents, Team, margin_loss
+from selfplay.agents.q_agents import (
+    FreeMixer,
+    MonotonicMixer,
+    QAgents,
+    Team,
+    margin_loss,
+    values_of,
+)
 from selfplay.agents.replay import Replay
 from selfplay.agents.returns import lambda_returns
 from selfplay.agents.settings import QSettings
@@ -43,10 +50,11 @@ class WeightedQMIX(Saved):
     ) -> dict[str, Tensor]:
         settings, critic, target = self.settings, self.critic.online, self.critic.target
         rows, drawn = self.replay.draw(rng)
-        actions, weight, values = rows["actions"], rows["weight"][:, None], self.policy.values(rows)
+        actions, weight = rows["actions"], rows["weight"][:, None]
+        values, free, judged = values_of(rows, self.policy, critic.agents, target.agents)
         with torch.no_grad():
             best = masked(values, rows["available"]).argmax(-1)
-            worth = target.mix(target.agents.values(rows), best, rows).clamp(*possible)
+            worth = target.mix(judged, best, rows).clamp(*possible)
             reward = rows["reward"].mean(1, keepdim=True)
             returns = lambda_returns(rows, reward, worth, settings.gamma, settings.td_lambda)
         error = self.team.mix(values, actions, rows) - returns
@@ -55,7 +63,7 @@ class WeightedQMIX(Saved):
         td_loss = weighted_mean(torch.where(counts, 1.0, settings.alpha) * error.square(), weight)
         cloned = margin_loss(values, rows, settings.margin) if self.replay.demonstrated else 0.0
         self.optimiser.descend(td_loss + settings.cloning * cloned)
-        free_error = critic.mix(critic.agents.values(rows), actions, rows) - returns
+        free_error = critic.mix(free, actions, rows) - returns
         free_loss = weighted_mean(free_error.square(), weight)
         self.critic.descend(free_loss)
         self.replay.prioritise(rows, drawn, error)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import logging
 import shlex
 import sys
@@ -51,6 +53,9 @@ def parse(target: Callable[..., Result], verb: str, argv: list[str], **options: 
 
 def run(main: Callable[[list[str]], object], argv: list[str] | None = None) -> None:
     logging.basicConfig(format="%(message)s")
+    # Python would otherwise sweep PyTorch's objects again and again: while importing, and at exit.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     try:
         main(sys.argv[1:] if argv is None else argv)
     except UserError as error:

@@ -68,5 +68,6 @@ class Crew:
             return [play_shard(self.world, *job) for job in jobs]
 
     def _update(self, lesson: Lesson) -> dict[str, float]:
-        with on(self.device), helped_by(self._helpers):
+        # A helper would not know the device, and a GPU needs none.
+        with on(self.device), helped_by(self._helpers if self.device == "cpu" else None):
             return lesson.learner.update(lesson.episodes, lesson.demonstrations, lesson.rng)

@@ -17,10 +17,10 @@ from selfplay.config import CHANGEABLE, Config
 from selfplay.errors import Stopped, UserError
 from selfplay.journal import Journal, Record
 from selfplay.loop import Loop
-from selfplay.policies import warm_start
 from selfplay.progress import Display
 from selfplay.schema import overridden
 from selfplay.storage.folder import RunFolder
+from selfplay.warm_start import warm_start
 
 if TYPE_CHECKING:
     from selfplay.analysis.run import Run

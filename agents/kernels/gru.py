@@ -15,6 +15,7 @@ from selfplay.agents.kernels import kernel
 from selfplay.agents.threads import parts, together
 
 SEQUENCES = 32  # the fewest in a part, whose products would otherwise be too thin
+SMALL = 1_000_000
 ONE, HALF, SATURATED = np.array([1, 0.5, 8.5], np.float32)
 
 
@@ -80,6 +81,13 @@ def _tanh(x: np.float32) -> np.float32:
 
 
 @kernel
+def _product(rows: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
+    size = max(SMALL // matrix.size // 6 * 6, 18)
+    for first in range(0, len(rows), size):
+        np.dot(rows[first : first + size], matrix, out[first : first + size])
+
+
+@kernel
 def _forward(
     weight: np.ndarray,
     bias: np.ndarray,
@@ -98,7 +106,7 @@ def _forward(
     size, turned = weight.shape[1], weight.T.copy()
     state, first = np.zeros((running[0], size), seen.dtype), 0
     for count in running:
-        np.dot(state[:count], turned, gates[first : first + count])
+        _product(state[:count], turned, gates[first : first + count])
         for j in range(count):
             # Each loop touches few arrays, or it would not be vectorised.
             at, row = first + j, order[first + j]
@@ -157,5 +165,5 @@ def _backward(
             by_offer = by_recalled[at, 2 * size :]
             for k in range(size):
                 by_offer[k] = by_fresh[k] * gates[at, k]
-        np.dot(by_recalled[first : first + count], weight, passed[:count])
+        _product(by_recalled[first : first + count], weight, passed[:count])
     return np.dot(by_recalled.T, before)

@@ -10,10 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from selfplay.agents.kernels import kernel
+from selfplay.agents.kernels import as_rows, kernel
 from selfplay.agents.threads import parts, together
 
-BLOCK = 192  # rows
+SMALL = 1_000_000  # multiplications, up to which OpenBLAS does not first repack the matrices
+FEWEST, MOST = 36, 240  # rows in a block
 
 
 class Net(NamedTuple):
@@ -23,47 +24,74 @@ class Net(NamedTuple):
 
     @staticmethod
     def of(weights: Sequence[Tensor], rectifiers: int) -> Net:
-        arrays = [each.detach().numpy() for each in weights]
+        arrays = [each.numpy(force=True) for each in weights]
         sizes = np.array([arrays[0].shape[1], *map(len, arrays[1::2])])
         return Net(np.concatenate(arrays, None), sizes, rectifiers)
 
-    def run(self, inputs: Tensor, noted: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The outputs and, if `noted`, the hidden layers, block after block."""
-        rows = _as_rows(inputs)
-        outputs = np.empty((len(rows), self.sizes[-1]), rows.dtype)
-        hidden = np.empty((len(rows) * noted, self.sizes[1:-1].sum()), rows.dtype)
-        cuts = parts(len(rows), len(self.weights))
-        together([partial(_forward, *self, rows[cut], hidden[cut], outputs[cut]) for cut in cuts])
-        return outputs.reshape(*inputs.shape[:-1], outputs.shape[1]), hidden
+    def run(self, inputs: np.ndarray, noted: bool = True) -> Pass:
+        """Only a `noted` pass can go back."""
+        rows, sizes = as_rows(inputs), self.sizes.tolist()
+        outputs = np.empty((len(rows), sizes[-1]), rows.dtype)
+        hidden = np.empty((len(rows) * noted, sum(sizes[1:-1])), rows.dtype)
+        self.in_parts(_forward, rows, hidden, outputs)
+        return Pass(self, rows, hidden, outputs.reshape(*inputs.shape[:-1], sizes[-1]))
+
+    def in_parts(self, work: Any, *by_row: np.ndarray) -> list[Any]:
+        cuts = parts(len(by_row[0]), len(self.weights))
+        if len(cuts) == 1:
+            return [work(*self, *by_row)]
+        return together([partial(work, *self, *(array[cut] for array in by_row)) for cut in cuts])
+
+
+class Pass(NamedTuple):
+    net: Net
+    rows: np.ndarray
+    hidden: np.ndarray  # block after block
+    outputs: np.ndarray
+
+    def back(
+        self, by_outputs: np.ndarray, of_weights: bool = True, of_rows: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A loss's slopes in the weights and in the rows. One that is not asked for is empty."""
+        net, rows, hidden, outputs = self
+        by_rows = np.empty((len(rows) * of_rows, rows.shape[1]), rows.dtype)
+        work = partial(_backward, of_weights)
+        first, *rest = net.in_parts(
+            work, rows, hidden, as_rows(outputs), as_rows(by_outputs), by_rows
+        )
+        return sum(rest, first), by_rows
 
 
 class Fused(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, rectifiers: int, *weights: Tensor) -> Tensor:
-        ctx.net, ctx.shapes = Net.of(weights, rectifiers), [each.shape for each in weights]
-        outputs, hidden = ctx.net.run(inputs, noted=True)
-        ctx.save_for_backward(inputs, torch.from_numpy(hidden), torch.from_numpy(outputs))
-        return torch.from_numpy(outputs)
+        done = Net.of(weights, rectifiers).run(inputs.numpy(force=True))
+        ctx.net, ctx.shapes = done.net, [each.shape for each in weights]
+        outputs = torch.from_numpy(done.outputs)
+        ctx.save_for_backward(inputs, torch.from_numpy(done.hidden), outputs)
+        return outputs
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         if torch.is_grad_enabled():
             raise RuntimeError("second derivatives need the network to run `layer_by_layer`")
-        net, saved, of_inputs = ctx.net, ctx.saved_tensors, ctx.needs_input_grad[0]
-        rows, *others = map(_as_rows, (*saved, *gradients))
-        by_rows = np.empty((len(rows) * of_inputs, rows.shape[1]), rows.dtype)
-        cuts, by_row = parts(len(rows), len(net.weights)), (rows, *others, by_rows)
-        jobs = [partial(_backward, *net, *(array[cut] for array in by_row)) for cut in cuts]
-        first, *rest = together(jobs)
-        flat = torch.from_numpy(sum(rest, first))
-        by_weights = flat.split_with_sizes([shape.numel() for shape in ctx.shapes])
-        by_inputs = torch.from_numpy(by_rows.reshape(saved[0].shape)) if of_inputs else None
-        return by_inputs, None, *map(Tensor.view, by_weights, ctx.shapes)
+        inputs, hidden, outputs = (each.numpy(force=True) for each in ctx.saved_tensors)
+        of_inputs, _, *of_weights = ctx.needs_input_grad
+        done = Pass(ctx.net, as_rows(inputs), hidden, outputs)
+        flat, by_rows = done.back(gradients[0].numpy(), any(of_weights), of_inputs)
+        by_weights, start = [], 0
+        for shape, wanted in zip(ctx.shapes, of_weights, strict=True):
+            part, start = flat[start : start + shape.numel()], start + shape.numel()
+            by_weights.append(torch.from_numpy(part.reshape(shape)) if wanted else None)
+        by_inputs = torch.from_numpy(by_rows.reshape(inputs.shape)) if of_inputs else None
+        return by_inputs, None, *by_weights
 
 
-def _as_rows(tensor: Tensor) -> np.ndarray:
-    array = np.ascontiguousarray(tensor.detach().numpy())
-    return array if array.ndim == 2 else array.reshape(-1, array.shape[-1])
+@kernel
+def _block_size(sizes: np.ndarray) -> int:
+    """Rows that keep every product small, unless those would be too few."""
+    rows = SMALL // (sizes[:-1] * sizes[1:]).max() // 12 * 12
+    return rows if FEWEST <= rows <= MOST else MOST
 
 
 @kernel
@@ -95,15 +123,26 @@ def _forward(
     hidden: np.ndarray,
     outputs: np.ndarray,
 ) -> None:
-    depth, spare = len(sizes) - 1, np.empty((BLOCK, hidden.shape[1]), rows.dtype)
-    for first in range(0, len(rows), BLOCK):
-        these = slice(first, first + BLOCK)
+    depth, size = len(sizes) - 1, _block_size(sizes)
+    spare, turned = np.empty((size, hidden.shape[1]), rows.dtype), np.empty_like(weights)
+    many = len(rows) > 2 * size  # enough to repay transposing the matrices
+    for number in range(depth * many):
+        matrix, other = _layer(weights, sizes, number)[0], _layer(turned, sizes, number)[0]
+        other = other.reshape(matrix.T.shape)
+        for j in range(len(other)):
+            for k in range(len(matrix)):
+                other[j, k] = matrix[k, j]
+    for first in range(0, len(rows), size):
+        these = slice(first, first + size)
         below = rows[these]
         block = hidden[these] if len(hidden) else spare[: len(below)]
         for number in range(depth):
             matrix, bias = _layer(weights, sizes, number)
             above = outputs[these] if number == depth - 1 else _units(block, sizes, number)
-            np.dot(below, matrix.T, above)
+            if many:
+                np.dot(below, _layer(turned, sizes, number)[0].reshape(matrix.T.shape), above)
+            else:
+                np.dot(below, matrix.T, above)
             floor = np.float32(0 if number < rectifiers else -np.inf)
             for j in range(len(above)):
                 for k in range(len(bias)):
@@ -114,6 +153,7 @@ def _forward(
 
 @kernel
 def _backward(
+    of_weights: bool,
     weights: np.ndarray,
     sizes: np.ndarray,
     rectifiers: int,
@@ -124,10 +164,11 @@ def _backward(
     by_rows: np.ndarray,
 ) -> np.ndarray:
     """The slope of the weights. That of the rows goes into `by_rows`, unless it is empty."""
-    by_weights, latest = np.zeros_like(weights), np.empty_like(weights)
-    spare = np.empty((BLOCK, hidden.shape[1]), rows.dtype)
-    for first in range(0, len(rows), BLOCK):
-        these = slice(first, first + BLOCK)
+    by_weights = np.zeros(len(weights) * of_weights, weights.dtype)
+    latest, size = np.empty_like(by_weights), _block_size(sizes)
+    spare = np.empty((size, hidden.shape[1]), rows.dtype)
+    for first in range(0, len(rows), size):
+        these = slice(first, first + size)
         above, slope, block = outputs[these], by_outputs[these].copy(), hidden[these]
         for number in range(len(sizes) - 2, -1, -1):
             below = _units(block, sizes, number - 1) if number else rows[these]
@@ -135,12 +176,13 @@ def _backward(
                 flat, active = slope.reshape(-1), above.reshape(-1)
                 for k in range(len(flat)):
                     flat[k] = flat[k] if active[k] > 0 else np.float32(0)
-            by_matrix, by_bias = _layer(latest, sizes, number)
-            np.dot(slope.T, below, by_matrix)
-            by_bias[:] = 0
-            for j in range(len(slope)):
-                for k in range(len(by_bias)):
-                    by_bias[k] += slope[j, k]
+            if of_weights:
+                by_matrix, by_bias = _layer(latest, sizes, number)
+                np.dot(slope.T, below, by_matrix)
+                by_bias[:] = 0
+                for j in range(len(slope)):
+                    for k in range(len(by_bias)):
+                        by_bias[k] += slope[j, k]
             matrix, above = _layer(weights, sizes, number)[0], below
             if number:
                 slope = np.dot(slope, matrix, _units(spare[: len(block)], sizes, number - 1))

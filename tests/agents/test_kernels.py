@@ -1,5 +1,6 @@
 import contextlib
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,6 +8,10 @@ import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from selfplay.agents.distributions import Choice
+from selfplay.agents.kernels import choice
+from selfplay.agents.layers import NearestFirst
+from selfplay.agents.optimiser import Optimiser
 from selfplay.agents.perceptron import layer_by_layer, linear, through
 from selfplay.agents.recurrent import Recurrent
 from selfplay.agents.threads import helped_by, one_thread_each, parts, together
@@ -54,6 +59,51 @@ def test_our_gru_has_the_outputs_and_gradients_of_pytorchs(way, lengths, size, s
     expected = torch.cat([theirs(episode)[0] for episode in steps.split(lengths)])
     near = {"atol": 1e-5 * scale, "rtol": 1e-4}
     torch.testing.assert_close(got, with_slopes(expected, [steps, *weights]), **near)
+
+
+@given(st.integers(1, 9), st.sampled_from([0.1, 1, 50]), st.floats(0, 1))
+def test_our_softmax_has_the_outputs_and_slopes_of_pytorchs(count, scale, share):
+    rng = np.random.default_rng(0)
+    logits, available = scale * noise(rng, 40, count), rng.random((40, count)) < share
+    actions = (rng.random((40, count)) + available).argmax(1)
+    expected = Choice(count).judge(logits, torch.tensor(available), torch.tensor(actions))
+    *found, of_log_prob, of_entropy = choice.judge(logits.numpy(force=True), available, actions)
+    weights = rng.random((2, 40), np.float32)
+    found.append(choice.chain(*weights, of_log_prob, of_entropy))
+    slopes = torch.autograd.grad(expected, logits, [*torch.tensor(weights)])
+    torch.testing.assert_close([*map(torch.tensor, found)], [*expected, *slopes])
+
+
+def test_draws_follow_the_softmax_and_never_fall_on_a_masked_action():
+    dice = np.append(np.linspace(0, 1, 6000, endpoint=False), 1).astype(np.float32)
+    logits = np.log(np.float32([[9, 1, 2, 9, 3, 9]] * len(dice)))
+    drawn = choice.draw(logits, logits < 2, dice)
+    assert np.bincount(drawn, minlength=6) == pytest.approx([0, 1000, 2000, 0, 3000, 0], abs=2)
+    assert set(drawn) == {1, 2, 4}
+
+
+@pytest.mark.parametrize("way", [contextlib.nullcontext, layer_by_layer])
+def test_our_adam_takes_the_steps_of_pytorchs(way):
+    rng = np.random.default_rng(0)
+    ours, theirs = (torch.nn.Parameter(torch.ones(50)) for _ in range(2))
+    optimiser, other = Optimiser([ours], 0.01, 2), torch.optim.Adam([theirs], 0.01, eps=1e-5)
+    for size in (1e-5, 0.1, 10, 0, 1):
+        theirs.grad = size * noise(rng, 50).detach()
+        with way():
+            optimiser.step(theirs.grad.clone())
+        torch.nn.utils.clip_grad_norm_([theirs], 2)
+        other.step()
+        torch.testing.assert_close(ours, theirs, atol=1e-6, rtol=0)
+
+
+@given(st.integers(2, 40), st.integers(2, 4))
+def test_entities_are_sorted_as_in_pytorch(count, width):
+    lists = [(1, count, width, True, None), (1 + count * width, 2, 2, True, None)]
+    prepare = NearestFirst(SimpleNamespace(entities=lists))
+    obs = noise(np.random.default_rng(0), 5, 2, count * width + 6).detach()
+    with layer_by_layer():
+        expected = prepare(obs)
+    assert torch.equal(prepare(obs), expected)
 
 
 def test_helpers_change_no_bit():

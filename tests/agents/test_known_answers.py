@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 import torch
 
-from selfplay.agents.actor_critic import experience, policy_gradient
+from selfplay.agents.actor_critic import experience
 from selfplay.agents.kfac import KFAC
+from selfplay.agents.layers import with_ids
 from selfplay.agents.liir import meta_objective
 from selfplay.agents.perceptron import linear
+from selfplay.agents.pullback import flat_gradient
 from selfplay.agents.q_agents import margin_loss
 from selfplay.agents.rows import Rows
 from tests import toys
@@ -132,6 +134,18 @@ def test_maddpg_finds_the_bottom_of_a_bowl(noise):
     )
 
 
+@pytest.mark.parametrize("replaying", [False, True])
+def test_the_critic_of_maddpg_judges_own_encoding_beside_the_mean_of_teammates(replaying):
+    toy, rng = toys.cue_game(team=3), np.random.default_rng(0)
+    critic = toys.learner_for("maddpg", toy).critic.online
+    obs, actions, replayed = torch.tensor(rng.normal(size=(3, 5, 3, 3)), dtype=torch.float32)
+    own = critic.embed(with_ids(obs, actions)).relu()
+    mates = critic.embed(with_ids(obs, replayed)).relu() if replaying else own
+    expected = critic.judge(torch.cat([own, (mates.roll(1, 1) + mates.roll(2, 1)) / 2], -1))
+    found = critic(obs, actions, replayed if replaying else None)
+    torch.testing.assert_close(found, expected[..., 0])
+
+
 def test_each_sub_policy_plays_a_third_and_learns_from_its_own_episodes_alone():
     toy, rng = toys.cue_game(steps=3), np.random.default_rng(0)
     learner = toys.learner_for("maddpg", toy, ensemble=3, updates_per_step=0.002)
@@ -190,11 +204,9 @@ def test_the_gradient_of_a2c_on_a_bandit_is_the_expected_one():
         learner.critic,
         toys.play(learner, toy, 4000, np.random.default_rng(0)).episodes,
     )
-    loss, entropy = policy_gradient(learner.policy, rows, None, learner.settings)
-    assert torch.autograd.grad(-loss, learner.policy.trunk.head.bias)[0].tolist() == pytest.approx(
-        [0.5, -0.5], abs=0.01
-    )
-    assert entropy.item() == pytest.approx(math.log(2), abs=1e-3)
+    (of_actor, _), report = learner.practice.gradients(learner.practice.material(rows, None))
+    assert -of_actor[-2:] == pytest.approx([0.5, -0.5], abs=0.01)  # the head's bias comes last
+    assert report[1] == pytest.approx(math.log(2), abs=1e-3)
 
 
 @pytest.mark.parametrize("trust_region", [1e9, 0.02])
@@ -206,7 +218,9 @@ def test_kfac_solves_least_squares_in_one_step_or_stops_at_the_trust_region(trus
     steps = KFAC(layer, 1.0, trust_region, damping=1e-12)
     signs = torch.tensor(rng.choice([-1, 1], (500, 1)))
     steps.measure(lambda: -0.5 * ((out := layer(inputs)) - out.detach() - signs).square())
-    steps.descend(0.5 * (layer(inputs) - wanted).square().mean())
+    steps.step(
+        flat_gradient([0.5 * (layer(inputs) - wanted).square().mean()], [*layer.parameters()])
+    )
     if trust_region > 1:
         assert [*layer.weight[0].tolist(), layer.bias.item()] == pytest.approx(
             [1, -2, 3, 4], abs=0.01
