@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from selfplay.agents.base import Spaces, TorchPolicy
-from selfplay.agents.distributions import gumbel, log_softmax, masked, one_hot
+from selfplay.agents.distributions import Choice, best, gumbel, log_softmax, one_hot
 from selfplay.agents.layers import NearestFirst
 from selfplay.agents.off_policy import replayed_step
 from selfplay.agents.optimiser import Trained
@@ -57,15 +57,14 @@ class OneHot:
         return log_softmax(outputs, available).exp().movedim(0, -1)
 
     def relaxed(self, outputs: Tensor, available: Tensor, rng: np.random.Generator) -> Tensor:
-        noisy = outputs + gumbel(outputs.shape, rng)
-        hard = self.encode(masked(noisy, available).argmax(-1))
         if not outputs.requires_grad:
-            return hard
+            return self.encode(Choice(self.count).sample(outputs, available, rng))
+        noisy = outputs + gumbel(outputs.shape, rng)
         soft = self.expected(noisy, available)
-        return hard + soft - soft.detach()
+        return self.encode(best(noisy, available)) - soft.detach() + soft
 
     def act(self, outputs: Tensor, available: Tensor, noise: Tensor | float) -> Tensor:
-        return masked(outputs + noise, available).argmax(-1)
+        return best(outputs + noise, available)
 
     def cloning_loss(self, outputs: Tensor, rows: Rows) -> Tensor:
         return -log_softmax(outputs, rows["available"]).gather(0, rows["actions"][None])[0]

@@ -2,18 +2,36 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from selfplay.agents.base import Spaces
-from selfplay.agents.kernels import as_rows
-from selfplay.agents.kernels.choice import UNAVAILABLE, draw
+from selfplay.agents.kernels import as_rows, choice
+from selfplay.agents.perceptron import fused
 
 
 def masked(outputs: Tensor, available: Tensor) -> Tensor:
-    return torch.where(available, outputs, UNAVAILABLE)
+    return torch.where(available, outputs, choice.UNAVAILABLE)
+
+
+def best(outputs: Tensor, available: Tensor) -> Tensor:
+    """The available action with the greatest output."""
+    if not fused(outputs):
+        return masked(outputs, available).argmax(-1)
+    return _picked(choice.greatest, outputs, available)
+
+
+def _picked(
+    pick: Callable[..., np.ndarray], outputs: Tensor, available: Tensor, *more: np.ndarray
+) -> Tensor:
+    logits, mask = as_rows(outputs.numpy(force=True)), as_rows(available.numpy(force=True))
+    if logits.shape != mask.shape:
+        raise ValueError(f"{outputs.shape} outputs do not fit a mask of {available.shape}")
+    return torch.as_tensor(pick(logits, mask, *more).reshape(outputs.shape[:-1]))
 
 
 def chosen(values: Tensor, actions: Tensor) -> Tensor:
@@ -22,7 +40,7 @@ def chosen(values: Tensor, actions: Tensor) -> Tensor:
 
 
 def one_hot(actions: Tensor, count: int) -> Tensor:
-    return (actions[..., None] == torch.arange(count)).float()
+    return functional.embedding(actions, torch.eye(count))
 
 
 def gumbel(shape: tuple[int, ...], rng: np.random.Generator) -> Tensor:
@@ -41,14 +59,11 @@ class Choice:
         self.outputs = actions
 
     def greedy(self, outputs: Tensor, available: Tensor) -> Tensor:
-        return masked(outputs, available).argmax(-1)
+        return best(outputs, available)
 
     def sample(self, outputs: Tensor, available: Tensor, rng: np.random.Generator) -> Tensor:
-        logits, mask = (as_rows(x.numpy(force=True)) for x in (outputs, available))
-        if logits.shape != mask.shape:
-            raise ValueError(f"{outputs.shape} outputs do not fit a mask of {available.shape}")
-        actions = draw(logits, mask, rng.random(len(logits), np.float32))
-        return torch.as_tensor(actions.reshape(outputs.shape[:-1]))
+        dice = rng.random(outputs.shape[:-1].numel(), np.float32)
+        return _picked(choice.draw, outputs, available, dice)
 
     def judge(self, outputs: Tensor, available: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """The log-probability of each action, and the entropy."""

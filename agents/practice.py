@@ -17,7 +17,6 @@ from selfplay.agents.rows import Rows
 from selfplay.agents.steps import Steps
 from selfplay.agents.threads import job_count, together
 
-JOB = 40_000_000  # multiplications that repay the Python around a pass through a network
 SEQUENCES = 96  # the fewest that a GRU runs side by side in a job
 SHARED = ("obs", "available", "actions", "acting", "advantage")  # by own and demonstrated steps
 REPORT = ("policy_loss", "entropy", "kl", "value_loss")
@@ -95,7 +94,7 @@ class Practice:
         most = len(steps)
         if steps.lengths is not None:
             most = len(steps.lengths) // math.ceil(SEQUENCES / self._actor.agents)
-        return job_count((len(steps) + more) * self._cost, most, JOB) if self._on_cpu else 1
+        return job_count((len(steps) + more) * self._cost, most) if self._on_cpu else 1
 
     @torch.no_grad()
     def _note_odds(self, steps: Steps) -> None:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from selfplay.agents.base import Spaces, TorchPolicy, weighted_mean
-from selfplay.agents.distributions import chosen, masked, one_hot
+from selfplay.agents.distributions import best, chosen, masked, one_hot
 from selfplay.agents.layers import NearestFirst, Trunk, mlp, with_ids
 from selfplay.agents.perceptron import linear, through
 from selfplay.agents.rows import Rows
@@ -42,7 +42,7 @@ class QAgents(TorchPolicy):
 
     def forward(self, obs: Tensor, available: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         values, hidden = self._step(obs, memory)
-        return self._taking(masked(values, available), hidden)
+        return self._taking(best(values, available), hidden)
 
     def explore(
         self, obs: Tensor, available: Tensor, memory: Tensor, rng: np.random.Generator
@@ -50,15 +50,14 @@ class QAgents(TorchPolicy):
         values, hidden = self._step(obs, memory)
         dice = torch.as_tensor(rng.random((*values.shape[:2], self.actions + 1), np.float32))
         values = torch.where(dice[..., :1] < self.epsilon, dice[..., 1:], values)
-        return self._taking(masked(values, available), hidden)
+        return self._taking(best(values, available), hidden)
 
     def _step(self, obs: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         last, hidden = memory[..., : self.actions], memory[..., self.actions :]
         outputs, hidden = self.trunk.step(with_ids(self.prepare(obs), last), hidden)
         return self._combined(outputs), hidden
 
-    def _taking(self, values: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
-        actions = values.argmax(-1)
+    def _taking(self, actions: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
         return actions, torch.cat([one_hot(actions, self.actions), hidden], -1)
 
     def _combined(self, outputs: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from selfplay.agents import q_agents
 from selfplay.agents.base import Saved, Spaces, averaged, weighted_mean
-from selfplay.agents.distributions import masked
+from selfplay.agents.distributions import best
 from selfplay.agents.episodes import Episodes
 from selfplay.agents.optimiser import Trained
 from selfplay.agents.replay import Replay
@@ -42,8 +42,8 @@ class QMIX(Saved):
         values, judged = q_agents.values_of(rows, self.policy, target.agents)
         with torch.no_grad():
             # Double Q: the online network chooses, and the target network judges.
-            best = masked(values, rows["available"]).argmax(-1)
-            ahead = target.mix(judged, best, rows).clamp(*possible)
+            greedy = best(values, rows["available"])
+            ahead = target.mix(judged, greedy, rows).clamp(*possible)
             reward = rows["reward"] if self.independent else rows["reward"].mean(1, keepdim=True)
             returns = lambda_returns(rows, reward, ahead, settings.gamma, settings.td_lambda)
         error = online.mix(values, rows["actions"], rows) - returns

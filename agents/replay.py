@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from selfplay.agents.episodes import Episodes, step_indices
+from selfplay.agents.kernels import kernel
 from selfplay.agents.rows import Rows
 from selfplay.agents.settings import ReplaySettings
 
@@ -34,13 +35,19 @@ class SumTree:
             self._nodes[nodes] = self._nodes[2 * nodes] + self._nodes[2 * nodes + 1]
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        mass, nodes = rng.random(count) * self.total, np.ones(count, int)
-        for _ in range(self._depth):
-            left = self._nodes[2 * nodes]
+        return _descend(self._nodes, self._depth, rng.random(count) * self.total)
+
+
+@kernel
+def _descend(nodes: np.ndarray, depth: int, mass: np.ndarray) -> np.ndarray:
+    at = np.ones(len(mass), np.int64)
+    for _ in range(depth):
+        for k in range(len(at)):
+            left = nodes[2 * at[k]]
             # The second test keeps rounding from ever leading to an empty leaf.
-            right = (mass >= left) & (self._nodes[2 * nodes + 1] > 0)
-            mass, nodes = mass - left * right, 2 * nodes + right
-        return nodes - (1 << self._depth)
+            right = (mass[k] >= left) & (nodes[2 * at[k] + 1] > 0)
+            mass[k], at[k] = mass[k] - left * right, 2 * at[k] + right
+    return at - (1 << depth)
 
 
 class Replay:

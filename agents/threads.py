@@ -13,7 +13,7 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
-PART = 10_000_000  # multiplications that repay waking a thread
+JOB = 40_000_000  # multiplications that repay waking a thread, and the Python around them
 MOST_PARTS = 8
 BLAS = ThreadpoolController().select(user_api="blas")
 _HELPERS: ContextVar[Executor | None] = ContextVar("helpers", default=None)
@@ -40,14 +40,14 @@ def helped_by(helpers: Executor | None) -> Iterator[None]:
         _HELPERS.reset(before)
 
 
-def job_count(cost: int, most: int, least_cost: int) -> int:
+def job_count(cost: int, most: int) -> int:
     """Into how many jobs to cut this many multiplications: a power of two, as cores often are."""
-    return 1 << max(min(cost // least_cost, most), 1).bit_length() - 1
+    return 1 << max(min(cost // JOB, most), 1).bit_length() - 1
 
 
 def parts(count: int, cost: int, fewest: int = 1) -> list[slice]:
     """Cut `count` things of `cost` multiplications each into runs for one kernel."""
-    number = job_count(count * cost, min(count // fewest, MOST_PARTS), PART)
+    number = job_count(count * cost, min(count // fewest, MOST_PARTS))
     return [slice(count * k // number, count * (k + 1) // number) for k in range(number)]
 
 

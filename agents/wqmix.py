@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from selfplay.agents.base import Saved, Spaces, averaged, weighted_mean
-from selfplay.agents.distributions import masked
+from selfplay.agents.distributions import best
 from selfplay.agents.episodes import Episodes
 from selfplay.agents.optimiser import Optimiser, Trained
 from selfplay.agents.q_agents import (
@@ -53,13 +53,13 @@ class WeightedQMIX(Saved):
         actions, weight = rows["actions"], rows["weight"][:, None]
         values, free, judged = values_of(rows, self.policy, critic.agents, target.agents)
         with torch.no_grad():
-            best = masked(values, rows["available"]).argmax(-1)
-            worth = target.mix(judged, best, rows).clamp(*possible)
+            greedy = best(values, rows["available"])
+            worth = target.mix(judged, greedy, rows).clamp(*possible)
             reward = rows["reward"].mean(1, keepdim=True)
             returns = lambda_returns(rows, reward, worth, settings.gamma, settings.td_lambda)
         error = self.team.mix(values, actions, rows) - returns
-        greedy = (actions == best).all(1, keepdim=True)
-        counts = error < 0 if self.optimistic else greedy | (returns > worth)
+        took_it = (actions == greedy).all(1, keepdim=True)
+        counts = error < 0 if self.optimistic else took_it | (returns > worth)
         td_loss = weighted_mean(torch.where(counts, 1.0, settings.alpha) * error.square(), weight)
         cloned = margin_loss(values, rows, settings.margin) if self.replay.demonstrated else 0.0
         self.optimiser.descend(td_loss + settings.cloning * cloned)

@@ -13,3 +13,13 @@ kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract",
 def as_rows(array: np.ndarray) -> np.ndarray:
     """With all but the last axis made one, in the layout that kernels are compiled for."""
     return np.ascontiguousarray(array).reshape(-1, array.shape[-1])
+
+
+def block_rows(matrix: int) -> int:
+    """How many rows to multiply at once by a matrix with this many numbers.
+
+    With AVX-512, OpenBLAS is a third quicker up to a million multiplications, which it does without
+    repacking. Below 36 rows, that costs other processors too much.
+    """
+    rows = 1_000_000 // matrix // 12 * 12
+    return rows if 36 <= rows <= 240 else 240

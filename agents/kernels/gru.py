@@ -11,11 +11,11 @@ from numba import njit
 from torch import Tensor
 
 from selfplay.agents.episodes import step_indices
-from selfplay.agents.kernels import kernel
+from selfplay.agents.kernels import block_rows, kernel
 from selfplay.agents.threads import parts, together
 
+GATED = 3  # a row takes this many times as long as its product alone
 SEQUENCES = 32  # the fewest in a part, whose products would otherwise be too thin
-SMALL = 1_000_000
 ONE, HALF, SATURATED = np.array([1, 0.5, 8.5], np.float32)
 
 
@@ -37,7 +37,7 @@ class Unroll(torch.autograd.Function):
         ctx: Any, seen: Tensor, weight: Tensor, bias: Tensor, lengths: np.ndarray
     ) -> Tensor:
         agents, rows = seen.shape[1:-1].numel(), seen.flatten(0, -2)
-        bounds, cost = agents * np.append(0, lengths.cumsum()), weight.numel() * len(rows)
+        bounds, cost = agents * np.append(0, lengths.cumsum()), GATED * weight.numel() * len(rows)
         cuts = parts(len(lengths), cost // len(lengths), fewest=-(-SEQUENCES // agents))
         ctx.parts = [
             (slice(bounds[cut.start], bounds[cut.stop]), by_time(lengths[cut], agents))
@@ -64,9 +64,8 @@ def _in_parts(
     work: Any, cuts: list[Any], shared: tuple[Tensor, ...], by_row: tuple[Tensor, ...]
 ) -> list[Any]:
     whole, cut = ([each.detach().numpy() for each in group] for group in (shared, by_row))
-    return together(
-        [partial(work, *whole, *order, *(a[rows] for a in cut)) for rows, order in cuts]
-    )
+    work = partial(work, block_rows(whole[0].size), *whole)
+    return together([partial(work, *order, *(a[rows] for a in cut)) for rows, order in cuts])
 
 
 @njit(inline="always")
@@ -81,14 +80,14 @@ def _tanh(x: np.float32) -> np.float32:
 
 
 @kernel
-def _product(rows: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
-    size = max(SMALL // matrix.size // 6 * 6, 18)
+def _product(rows: np.ndarray, matrix: np.ndarray, out: np.ndarray, size: int) -> None:
     for first in range(0, len(rows), size):
         np.dot(rows[first : first + size], matrix, out[first : first + size])
 
 
 @kernel
 def _forward(
+    block: int,
     weight: np.ndarray,
     bias: np.ndarray,
     order: np.ndarray,
@@ -106,7 +105,7 @@ def _forward(
     size, turned = weight.shape[1], weight.T.copy()
     state, first = np.zeros((running[0], size), seen.dtype), 0
     for count in running:
-        _product(state[:count], turned, gates[first : first + count])
+        _product(state[:count], turned, gates[first : first + count], block)
         for j in range(count):
             # Each loop touches few arrays, or it would not be vectorised.
             at, row = first + j, order[first + j]
@@ -130,6 +129,7 @@ def _forward(
 
 @kernel
 def _backward(
+    block: int,
     weight: np.ndarray,
     order: np.ndarray,
     running: np.ndarray,
@@ -165,5 +165,5 @@ def _backward(
             by_offer = by_recalled[at, 2 * size :]
             for k in range(size):
                 by_offer[k] = by_fresh[k] * gates[at, k]
-        _product(by_recalled[first : first + count], weight, passed[:count])
+        _product(by_recalled[first : first + count], weight, passed[:count], block)
     return np.dot(by_recalled.T, before)

@@ -10,23 +10,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from selfplay.agents.kernels import as_rows, kernel
+from selfplay.agents.kernels import as_rows, block_rows, kernel
 from selfplay.agents.threads import parts, together
-
-SMALL = 1_000_000  # multiplications, up to which OpenBLAS does not first repack the matrices
-FEWEST, MOST = 36, 240  # rows in a block
 
 
 class Net(NamedTuple):
     weights: np.ndarray  # each layer's matrix and then its bias, all in one vector
     sizes: np.ndarray  # of the inputs, and of each layer's outputs
     rectifiers: int  # the first so many layers have one
+    block: int  # rows
 
     @staticmethod
     def of(weights: Sequence[Tensor], rectifiers: int) -> Net:
         arrays = [each.numpy(force=True) for each in weights]
         sizes = np.array([arrays[0].shape[1], *map(len, arrays[1::2])])
-        return Net(np.concatenate(arrays, None), sizes, rectifiers)
+        block = block_rows(max(matrix.size for matrix in arrays[::2]))
+        return Net(np.concatenate(arrays, None), sizes, rectifiers, block)
 
     def run(self, inputs: np.ndarray, noted: bool = True) -> Pass:
         """Only a `noted` pass can go back."""
@@ -88,13 +87,6 @@ class Fused(torch.autograd.Function):
 
 
 @kernel
-def _block_size(sizes: np.ndarray) -> int:
-    """Rows that keep every product small, unless those would be too few."""
-    rows = SMALL // (sizes[:-1] * sizes[1:]).max() // 12 * 12
-    return rows if FEWEST <= rows <= MOST else MOST
-
-
-@kernel
 def _layer(weights: np.ndarray, sizes: np.ndarray, number: int) -> tuple[np.ndarray, np.ndarray]:
     """A layer's matrix and bias, as views of all the weights."""
     start = 0
@@ -119,11 +111,12 @@ def _forward(
     weights: np.ndarray,
     sizes: np.ndarray,
     rectifiers: int,
+    size: int,
     rows: np.ndarray,
     hidden: np.ndarray,
     outputs: np.ndarray,
 ) -> None:
-    depth, size = len(sizes) - 1, _block_size(sizes)
+    depth = len(sizes) - 1
     spare, turned = np.empty((size, hidden.shape[1]), rows.dtype), np.empty_like(weights)
     many = len(rows) > 2 * size  # enough to repay transposing the matrices
     for number in range(depth * many):
@@ -157,6 +150,7 @@ def _backward(
     weights: np.ndarray,
     sizes: np.ndarray,
     rectifiers: int,
+    size: int,
     rows: np.ndarray,
     hidden: np.ndarray,
     outputs: np.ndarray,
@@ -165,7 +159,7 @@ def _backward(
 ) -> np.ndarray:
     """The slope of the weights. That of the rows goes into `by_rows`, unless it is empty."""
     by_weights = np.zeros(len(weights) * of_weights, weights.dtype)
-    latest, size = np.empty_like(by_weights), _block_size(sizes)
+    latest = np.empty_like(by_weights)
     spare = np.empty((size, hidden.shape[1]), rows.dtype)
     for first in range(0, len(rows), size):
         these = slice(first, first + size)

@@ -8,7 +8,7 @@ import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from selfplay.agents.distributions import Choice
+from selfplay.agents.distributions import Choice, best, masked
 from selfplay.agents.kernels import choice
 from selfplay.agents.layers import NearestFirst
 from selfplay.agents.optimiser import Optimiser
@@ -27,7 +27,7 @@ def with_slopes(outputs, wanted):
 
 
 @given(st.lists(st.integers(1, 9), min_size=2, max_size=4), st.integers(1, 150), st.booleans())
-@example([20, 64, 64, 5], 2001, False)  # in several parts, each of several blocks
+@example([20, 96, 96, 5], 2401, False)  # in several parts, each of several blocks
 def test_fused_layers_have_the_outputs_and_gradients_of_pytorchs(sizes, rows, rectified):
     rng = np.random.default_rng(0)
     layers = [linear(*sizes[k : k + 2], 1, rng) for k in range(len(sizes) - 1)]
@@ -46,7 +46,7 @@ def test_fused_layers_have_the_outputs_and_gradients_of_pytorchs(sizes, rows, re
 
 @pytest.mark.parametrize("way", [contextlib.nullcontext, layer_by_layer])
 @given(st.lists(st.integers(1, 6), min_size=1, max_size=5), st.just(4), st.sampled_from([1, 30]))
-@example([30, 12] * 40, 64, 1)  # in several parts
+@example([30, 12] * 80, 64, 1)  # in several parts
 def test_our_gru_has_the_outputs_and_gradients_of_pytorchs(way, lengths, size, scale):
     rng, theirs = np.random.default_rng(0), torch.nn.GRU(size, size)
     ours, names = Recurrent(size, rng), ("weight_ih", "bias_ih", "weight_hh", "bias_hh")
@@ -67,8 +67,10 @@ def test_our_softmax_has_the_outputs_and_slopes_of_pytorchs(count, scale, share)
     logits, available = scale * noise(rng, 40, count), rng.random((40, count)) < share
     actions = (rng.random((40, count)) + available).argmax(1)
     expected = Choice(count).judge(logits, torch.tensor(available), torch.tensor(actions))
+    mask = torch.tensor(available)
+    assert torch.equal(best(logits.round(), mask), masked(logits.round(), mask).argmax(1))
     *found, of_log_prob, of_entropy = choice.judge(logits.numpy(force=True), available, actions)
-    weights = rng.random((2, 40), np.float32)
+    weights = rng.random((2, 40), np.float32) * available.any(1)
     found.append(choice.chain(*weights, of_log_prob, of_entropy))
     slopes = torch.autograd.grad(expected, logits, [*torch.tensor(weights)])
     torch.testing.assert_close([*map(torch.tensor, found)], [*expected, *slopes])

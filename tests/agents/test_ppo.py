@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import selfplay
-from selfplay.agents import practice
+from selfplay.agents import threads
 from selfplay.agents.actor_critic import experience, lessons
 from selfplay.agents.augment import permuted
 from selfplay.agents.base import weighted_mean
@@ -57,7 +57,7 @@ def test_cloning_stops_paying_at_a_ratio_of_1_2():
     assert slopes == pytest.approx([0.1, 1, 1.1, 0])
 
 
-@pytest.mark.parametrize("job", [practice.JOB, 100_000])
+@pytest.mark.parametrize("job", [threads.JOB, 100_000])
 @pytest.mark.parametrize(
     ("env", "algo", "changes"),
     [
@@ -72,7 +72,7 @@ def test_cloning_stops_paying_at_a_ratio_of_1_2():
 def test_the_gradient_is_that_of_the_loss_written_out_in_pytorch(
     env, algo, changes, job, monkeypatch
 ):
-    monkeypatch.setattr(practice, "JOB", job)
+    monkeypatch.setattr(threads, "JOB", job)
     world = selfplay.envs.make(env.replace("continuous", "rooms"), continuous=env == "continuous")
     rng, learner = np.random.default_rng(0), toys.learner_for(algo, world, hidden=16, **changes)
     actor, critic, settings = learner.policy, learner.critic, learner.settings
