@@ -14,6 +14,7 @@ EACH_EPISODE = 1 / 25  # one update for each episode, as in EPyMARL
 
 # Our settings in each race. The peers' match them.
 IPPO = {"algo": "ippo", "worlds": 256, "ppo.hidden": 64, "ppo.minibatches": 4, "ppo.gamma": 0.9}
+IPPO |= {"ppo.epochs": 2, "ppo.lr": 0.003, "ppo.entropy": 0.01}
 MAPPO = {"ppo.hidden": 128, "ppo.minibatches": 1, "ppo.epochs": 4}
 QMIX = {"algo": "qmix", "worlds": 32, "q.updates_per_step": EACH_EPISODE, "q.learning_starts": 0}
 MADDPG = {"algo": "maddpg", "worlds": 32, "maddpg.hidden": 128, "maddpg.batch": 800}

@@ -1,4 +1,4 @@
-"""Layers as one Numba call each way, for the CPU. They know no algorithm.
+"""Layers, the softmax and Adam as Numba calls, for the CPU. They know no algorithm.
 
 PyTorch spends more on calling operations this small than on doing them, and its MKL multiplies
 matrices at half the speed of Numba's OpenBLAS on AMD processors.
