@@ -12,7 +12,6 @@ from selfplay.agents.base import weighted_mean
 from selfplay.agents.optimiser import Trained
 from selfplay.agents.replay import Replay
 from selfplay.agents.rows import Rows
-from selfplay.agents.threads import together
 
 
 def replayed_step(
@@ -23,28 +22,19 @@ def replayed_step(
     replay: Replay,
     rng: np.random.Generator,
 ) -> dict[str, Tensor]:
-    """Both gradients are taken before either network moves, so two threads can share them.
+    """The critic moves first. Taking both gradients at once is quicker, but unsteady in battles.
 
     `values` gives each agent's Q and the worth of its next step, and `actor_losses` its
     `policy_loss` and whatever else is to be reported. All of those are [M, N].
     """
     (rows, drawn), (first, second) = replay.draw(rng), rng.spawn(2)
-    weight = rows["weight"][:, None]
-
-    def of_critic() -> tuple[Tensor, dict[str, Tensor]]:
-        value, ahead = values(rows, first)
-        returns = rows["reward"] + replay.settings.gamma * ~rows["ends"][:, None] * ahead
-        error = value - returns
-        loss = weighted_mean(error.square(), weight)
-        replay.prioritise(rows, drawn, error)
-        return critic.gradient(loss), {"value_loss": loss, "value": returns.mean()}
-
-    def of_actor() -> tuple[Tensor, dict[str, Tensor]]:
-        each, acting = actor_losses(rows, second), weight * rows["alive"]
-        report = {name: weighted_mean(terms, acting) for name, terms in each.items()}
-        return actor.gradient(report["policy_loss"]), report
-
-    (by_critic, critics), (by_actor, actors) = together([of_critic, of_actor])
-    critic.step(by_critic)
-    actor.step(by_actor)
-    return {name: each.detach() for name, each in (actors | critics).items()}
+    weight, (value, ahead) = rows["weight"][:, None], values(rows, first)
+    returns = rows["reward"] + replay.settings.gamma * ~rows["ends"][:, None] * ahead
+    error = value - returns
+    report = {"value_loss": weighted_mean(error.square(), weight), "value": returns.mean()}
+    critic.descend(report["value_loss"])
+    replay.prioritise(rows, drawn, error)
+    for name, terms in actor_losses(rows, second).items():
+        report[name] = weighted_mean(terms, weight * rows["alive"])
+    actor.descend(report["policy_loss"])
+    return {name: each.detach() for name, each in report.items()}

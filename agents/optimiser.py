@@ -88,16 +88,13 @@ class Trained(Generic[Network]):
     def __init__(self, network: Network, settings: ReplaySettings) -> None:
         self.online, self.target = network, copy.deepcopy(network).requires_grad_(False)
         self._optimiser = Optimiser(network.parameters(), settings.lr, settings.max_grad_norm)
-        self.frozen, self.gradient = copy.deepcopy(self.target), self._optimiser.gradient
+        self.frozen = copy.deepcopy(self.target)
         nn.utils.vector_to_parameters(self._optimiser.weights, self.frozen.parameters())
         self._tau = settings.tau
         self._trailing = flattened(list(self.target.parameters()))
 
     def descend(self, loss: Tensor) -> None:
-        self.step(self.gradient(loss))
-
-    def step(self, gradient: Tensor) -> None:
-        self._optimiser.step(gradient)
+        self._optimiser.descend(loss)
         self._trailing.lerp_(self._optimiser.weights, self._tau)
 
     def state_dict(self) -> dict[str, Any]:
