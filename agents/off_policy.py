@@ -27,14 +27,14 @@ def replayed_step(
     `values` gives each agent's Q and the worth of its next step, and `actor_losses` its
     `policy_loss` and whatever else is to be reported. All of those are [M, N].
     """
-    (rows, drawn), (first, second) = replay.draw(rng), rng.spawn(2)
-    weight, (value, ahead) = rows["weight"][:, None], values(rows, first)
+    rows, drawn = replay.draw(rng)
+    weight, (value, ahead) = rows["weight"][:, None], values(rows, rng)
     returns = rows["reward"] + replay.settings.gamma * ~rows["ends"][:, None] * ahead
     error = value - returns
     report = {"value_loss": weighted_mean(error.square(), weight), "value": returns.mean()}
     critic.descend(report["value_loss"])
     replay.prioritise(rows, drawn, error)
-    for name, terms in actor_losses(rows, second).items():
+    for name, terms in actor_losses(rows, rng).items():
         report[name] = weighted_mean(terms, weight * rows["alive"])
     actor.descend(report["policy_loss"])
     return {name: each.detach() for name, each in report.items()}
