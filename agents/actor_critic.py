@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -10,13 +12,15 @@ from selfplay.agents.base import Spaces, TorchPolicy, weighted_mean
 from selfplay.agents.distributions import Choice, distribution_for
 from selfplay.agents.episodes import Episodes
 from selfplay.agents.kernels import as_rows, choice
+from selfplay.agents.kernels.pooling import Pool
 from selfplay.agents.layers import NearestFirst, Trunk
-from selfplay.agents.perceptron import RELU, as_net, linear, through
-from selfplay.agents.pullback import Pullback, by_autograd
+from selfplay.agents.perceptron import RELU, arrays_of, as_net, fused, linear, through
+from selfplay.agents.pullback import Pullback, by_autograd, learning, row_cost
 from selfplay.agents.returns import ReturnScale, lambda_returns
 from selfplay.agents.rows import Rows
 from selfplay.agents.settings import OnPolicySettings
 from selfplay.agents.steps import Steps
+from selfplay.agents.threads import together
 
 
 class Actor(TorchPolicy):
@@ -57,19 +61,20 @@ class Actor(TorchPolicy):
 
     def pullback(self, steps: Steps) -> Pullback:
         """Of what `judge` returns."""
-        layers = self.trunk.dense_layers()
-        if not (layers and isinstance(self.distribution, Choice)):
+        if not isinstance(self.distribution, Choice):
             rows = steps.rows("obs", "available", "actions")
             return by_autograd(self.judge(rows), self.parameters())
-        done, actions = as_net(*layers).run(steps["obs"]), steps["actions"]
-        logits, available = as_rows(done.outputs), as_rows(steps["available"])
-        log_prob, entropy, *slopes = choice.judge(logits, available, actions.ravel())
-        return Pullback(
-            (log_prob.reshape(actions.shape), entropy.reshape(actions.shape)),
-            lambda first, second: done.back(choice.chain(first.ravel(), second.ravel(), *slopes))[
-                0
-            ],
+        [logits], gradient = self.trunk.pullback(steps["obs"], steps.lengths)
+        actions = steps["actions"]
+        *judged, of_log_prob, of_entropy = choice.judge(
+            as_rows(logits), as_rows(steps["available"]), actions.ravel()
         )
+
+        def through_logits(by_log_prob: np.ndarray, by_entropy: np.ndarray) -> np.ndarray:
+            slope = choice.chain(by_log_prob.ravel(), by_entropy.ravel(), of_log_prob, of_entropy)
+            return gradient(slope.reshape(logits.shape))
+
+        return Pullback([each.reshape(actions.shape) for each in judged], through_logits)
 
 
 class Critic(nn.Module):
@@ -90,6 +95,7 @@ class Critic(nn.Module):
         size = spaces.state_size * central
         self.embed_state = linear(size, hidden, RELU, rng) if size else None
         self.scale = ReturnScale(settings.value_norm)
+        self._recurrent, self._cost = recurrent, row_cost(self)
 
     def forward(self, rows: Rows) -> Tensor:
         """Values on the critic's own scale: [M, N], or [M, 1] if central."""
@@ -103,28 +109,31 @@ class Critic(nn.Module):
 
     def pullback(self, steps: Steps) -> Pullback:
         """Of the values. The agents' observations are in the column `views`."""
-        layers = self.trunk.dense_layers()
-        if not layers or self.embed_state is not None:
+        trunk, weight = self.trunk, self.trunk.head.bias
+        if not self.central:
+            [values], gradient = trunk.pullback(steps["views"], steps.lengths)
+            return Pullback([values[..., 0]], lambda slope: gradient(slope[..., None]))
+        if not fused(weight):
             rows = steps.rows("views", "state")
             return by_autograd([self.forward(rows.but(obs=rows["views"]))], self.parameters())
-        if not self.central:
-            done = as_net(*layers).run(steps["views"])
-            return Pullback([done.outputs[..., 0]], lambda slope: done.back(slope[..., None])[0])
-        each = as_net(layers[0], rectified=True).run(steps["views"])
-        agents = each.outputs.shape[1]
-        team = as_net(*layers[1:]).run(np.einsum("mnh->mh", each.outputs) / agents)
+        noted, state = learning(weight), None
+        views = Pool(*arrays_of(trunk.embed)).run(steps["views"], noted)
+        if self.embed_state is not None:
+            state = as_net(self.embed_state, rectified=True).run(steps["state"], noted)
+        known = views.outputs if state is None else views.outputs + state.outputs
+        team = trunk.stage(steps.lengths).run(known, noted)
 
-        def gradient(slope: np.ndarray) -> np.ndarray:
-            later, by_mean = team.back(slope, of_rows=True)
-            return np.append(each.back((by_mean / agents).repeat(agents, 0))[0], later)
+        def through_all(slope: np.ndarray) -> np.ndarray:
+            later, by_known = team.back(slope, of_inputs=True)
+            of_state = [] if state is None else [state.back(by_known)[0]]
+            return np.concatenate([views.gradient(by_known), later, *of_state])
 
-        return Pullback([team.outputs], gradient)
+        return Pullback([team.outputs], through_all)
 
     def appraise(self, rows: Rows, reward: Tensor) -> tuple[Tensor, Tensor]:
         """Normalised advantages, differentiable in `reward`, and targets for this critic."""
         mean, spread = self.scale.mean_and_spread()
-        with torch.no_grad():
-            value = mean + spread * self.forward(rows)
+        value = mean + spread * torch.as_tensor(self._values(rows))
         reward = reward.mean(1, keepdim=True) if self.central else reward
         returns = lambda_returns(rows, reward, value, self.settings.gamma, self.settings.gae_lambda)
         real = rows["left"] > 0
@@ -135,6 +144,14 @@ class Critic(nn.Module):
         advantage = advantage - weighted_mean(advantage, counted)
         advantage = advantage / (weighted_mean(advantage.detach().square(), counted).sqrt() + 1e-6)
         return advantage, (returns.detach() - mean) / spread
+
+    def _values(self, rows: Rows) -> np.ndarray:
+        table = {"views": rows["obs"].numpy(force=True), "state": rows["state"].numpy(force=True)}
+        steps = Steps(table, np.arange(len(rows)), rows.lengths if self._recurrent else None)
+        agents, judge = rows["obs"].shape[1], torch.no_grad()(self.pullback)
+        cuts = steps.cuts(len(rows) * agents * self._cost, agents)
+        judged = together([functools.partial(judge, part) for part in steps.split(cuts)])
+        return np.concatenate([each.results[0] for each in judged])
 
 
 def experience(actor: Actor, critic: Critic, episodes: Episodes) -> Rows:

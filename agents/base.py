@@ -113,14 +113,5 @@ class Saved:
                 part.load_state_dict(state[name])
 
 
-@torch.no_grad()
-def averaged(reports: Sequence[dict[str, Tensor]]) -> dict[str, float]:
-    """The mean of each loss, read from the device only once."""
-    if not reports:
-        return {}
-    means = torch.stack([torch.stack(list(report.values())) for report in reports]).mean(0)
-    return dict(zip(reports[0], means.tolist(), strict=True))
-
-
 def weighted_mean(values: Tensor, weight: Tensor) -> Tensor:
     return (values * weight).sum() / weight.expand_as(values).sum().clamp(min=1e-6)

@@ -6,12 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from selfplay.agents.base import Saved, Spaces, averaged
-from selfplay.agents.deterministic import NoisyActors, ddpg_step
+from selfplay.agents.base import Saved, Spaces
+from selfplay.agents.ddpg import DDPG, ActionCritic
+from selfplay.agents.deterministic import NoisyActors
 from selfplay.agents.episodes import Episodes
 from selfplay.agents.layers import mlp
+from selfplay.agents.off_policy import averaged, replayed_step
 from selfplay.agents.optimiser import Trained
 from selfplay.agents.perceptron import RELU, linear, through
+from selfplay.agents.pullback import Pullback, by_autograd
 from selfplay.agents.recurrent import Recurrent
 from selfplay.agents.replay import Replay
 from selfplay.agents.settings import DDPGSettings
@@ -34,8 +37,11 @@ class AcrossAgents(nn.Module):
         outputs: Tensor = self.head(torch.cat(heard, -1))
         return outputs
 
+    def pullback(self, inputs: np.ndarray) -> Pullback:
+        return by_autograd([self.forward(torch.as_tensor(inputs))], self.parameters())
 
-class TeamCritic(nn.Module):
+
+class TeamCritic(ActionCritic):
     def __init__(self, spaces: Spaces, hidden: int, rng: np.random.Generator) -> None:
         super().__init__()
         self.net = AcrossAgents(spaces.obs_size + spaces.actions, hidden, 1, rng)
@@ -49,18 +55,15 @@ class BiCNet(Saved):
     def __init__(self, spaces: Spaces, settings: DDPGSettings, rng: np.random.Generator) -> None:
         actor = AcrossAgents(spaces.obs_size, settings.hidden, spaces.actions, rng)
         self.policy = NoisyActors(spaces, settings, [actor])
-        self.actor: Trained[nn.Module] = Trained(actor, settings)
-        self.critic: Trained[nn.Module] = Trained(
-            TeamCritic(spaces, settings.hidden, rng), settings
-        )
+        critic: ActionCritic = TeamCritic(spaces, settings.hidden, rng)
+        self.actor, self.critic = Trained(actor, settings), Trained(critic, settings)
         self.replay = Replay(settings, self.policy.prepare, whole=False)
 
     def update(
         self, episodes: Episodes, demonstrations: Episodes | None, rng: np.random.Generator
     ) -> dict[str, float]:
         updates = range(self.replay.add(episodes, demonstrations))
-        reports = [
-            ddpg_step(self.actor, self.critic, self.policy, self.replay, rng) for _ in updates
-        ]
+        losses = DDPG(self.actor, self.critic, self.replay, self.policy)
+        reports = [replayed_step(losses, rng) for _ in updates]
         self.policy.perturb(episodes.obs[0], episodes.available[0], rng)
         return averaged(reports)

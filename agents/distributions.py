@@ -22,16 +22,17 @@ def best(outputs: Tensor, available: Tensor) -> Tensor:
     """The available action with the greatest output."""
     if not fused(outputs):
         return masked(outputs, available).argmax(-1)
-    return _picked(choice.greatest, outputs, available)
+    return torch.from_numpy(picked(choice.greatest, outputs.numpy(force=True), available.numpy()))
 
 
-def _picked(
-    pick: Callable[..., np.ndarray], outputs: Tensor, available: Tensor, *more: np.ndarray
-) -> Tensor:
-    logits, mask = as_rows(outputs.numpy(force=True)), as_rows(available.numpy(force=True))
+def picked(
+    pick: Callable[..., np.ndarray], outputs: np.ndarray, available: np.ndarray, *more: np.ndarray
+) -> np.ndarray:
+    """The action that a kernel picks from each row of outputs."""
+    logits, mask = as_rows(outputs), as_rows(available)
     if logits.shape != mask.shape:
         raise ValueError(f"{outputs.shape} outputs do not fit a mask of {available.shape}")
-    return torch.as_tensor(pick(logits, mask, *more).reshape(outputs.shape[:-1]))
+    return pick(logits, mask, *more).reshape(outputs.shape[:-1])
 
 
 def chosen(values: Tensor, actions: Tensor) -> Tensor:
@@ -43,10 +44,15 @@ def one_hot(actions: Tensor, count: int) -> Tensor:
     return functional.embedding(actions, torch.eye(count))
 
 
-def gumbel(shape: tuple[int, ...], rng: np.random.Generator) -> Tensor:
+def flags(actions: np.ndarray, count: int) -> np.ndarray:
+    """`one_hot` for arrays."""
+    return np.eye(count, dtype=np.float32).take(actions, 0)
+
+
+def gumbel(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     """Noise that turns an argmax of logits into a draw from their softmax."""
     uniform = rng.random(shape, np.float32) + np.float32(1e-30)
-    return torch.as_tensor(-np.log(-np.log(uniform)))
+    return -np.log(-np.log(uniform))
 
 
 def log_softmax(outputs: Tensor, available: Tensor) -> Tensor:
@@ -63,7 +69,8 @@ class Choice:
 
     def sample(self, outputs: Tensor, available: Tensor, rng: np.random.Generator) -> Tensor:
         dice = rng.random(outputs.shape[:-1].numel(), np.float32)
-        return _picked(choice.draw, outputs, available, dice)
+        arrays = outputs.numpy(force=True), available.numpy(force=True)
+        return torch.as_tensor(picked(choice.draw, *arrays, dice))
 
     def judge(self, outputs: Tensor, available: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """The log-probability of each action, and the entropy."""

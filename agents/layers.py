@@ -11,7 +11,9 @@ from torch import Tensor, nn
 from selfplay.agents.base import Spaces
 from selfplay.agents.kernels import as_rows
 from selfplay.agents.kernels.sorting import nearest_first
-from selfplay.agents.perceptron import RELU, fused, linear, through
+from selfplay.agents.kernels.stages import Chain, Stage
+from selfplay.agents.perceptron import RELU, as_net, fused, linear, through
+from selfplay.agents.pullback import Pullback, by_autograd, by_kernels
 from selfplay.agents.recurrent import Recurrent
 
 
@@ -36,6 +38,12 @@ def with_ids(*parts: Tensor) -> Tensor:
     """Join [M, N, ...] tensors and a one-hot of each agent's number."""
     agents = parts[0].shape[1]
     return torch.cat([*parts, torch.eye(agents).expand(parts[0].shape[0], agents, agents)], -1)
+
+
+def array_with_ids(*parts: np.ndarray) -> np.ndarray:
+    count, agents, _ = parts[0].shape
+    ids = np.broadcast_to(np.eye(agents, dtype=np.float32), (count, agents, agents))
+    return np.concatenate([*parts, ids], -1)
 
 
 class NearestFirst(nn.Module):
@@ -88,12 +96,18 @@ class Trunk(nn.Module):
         """[M, N, outputs]. A recurrent trunk needs whole episodes, and their lengths."""
         return self.onward(inputs, lengths, self.embed)
 
-    def dense_layers(self) -> tuple[nn.Linear, ...]:
-        """All its layers, if they can run as one kernel, and else none."""
-        core, head = self.core, self.head
-        return (
-            (self.embed, core.layer, head) if isinstance(core, Dense) and fused(head.bias) else ()
-        )
+    def pullback(self, inputs: np.ndarray, lengths: np.ndarray | None = None) -> Pullback:
+        if not fused(weight := self.head.bias):
+            return by_autograd([self.forward(torch.as_tensor(inputs), lengths)], self.parameters())
+        return by_kernels(self.stage(lengths, self.embed), inputs, weight)
+
+    def stage(self, lengths: np.ndarray | None, *first: nn.Linear) -> Stage:
+        """`onward`, as kernels."""
+        core = self.core
+        if isinstance(core, Dense):
+            return as_net(*first, core.layer, self.head)
+        assert lengths is not None
+        return Chain(core.stage(lengths, *first), as_net(self.head))
 
     def onward(self, inputs: Tensor, lengths: np.ndarray | None, *first: nn.Linear) -> Tensor:
         """From the second layer on, or from a `first` one."""

@@ -8,15 +8,15 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from selfplay.agents.actor_critic import Actor
-from selfplay.agents.base import Saved, Spaces, averaged
+from selfplay.agents.base import Saved, Spaces
 from selfplay.agents.distributions import Choice, chosen, log_softmax, one_hot
 from selfplay.agents.episodes import Episodes
 from selfplay.agents.layers import mlp, with_ids
-from selfplay.agents.off_policy import replayed_step
+from selfplay.agents.off_policy import Terms, averaged, replayed_step
 from selfplay.agents.optimiser import Trained
 from selfplay.agents.perceptron import RELU, linear, through
-from selfplay.agents.replay import Replay
-from selfplay.agents.rows import Rows
+from selfplay.agents.pullback import Pullback, by_autograd, flat_gradient
+from selfplay.agents.replay import Batch, Replay
 from selfplay.agents.settings import MAACSettings
 
 
@@ -59,19 +59,24 @@ class MAAC(Saved):
     def update(
         self, episodes: Episodes, demonstrations: Episodes | None, rng: np.random.Generator
     ) -> dict[str, float]:
-        parts = self.actor, self.critic, self._actor_losses, self._values, self.replay
         updates = range(self.replay.add(episodes, demonstrations))
-        return averaged([replayed_step(*parts, rng) for _ in updates])
+        return averaged([replayed_step(self, rng) for _ in updates])
 
-    def _values(self, rows: Rows, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    def values(self, batch: Batch, rng: np.random.Generator) -> tuple[Pullback, np.ndarray]:
+        rows, critic = (
+            batch.rows("obs", "actions", "next_obs", "next_available"),
+            self.critic.online,
+        )
         with torch.no_grad():
             outputs = self.actor.target(rows["next_obs"])
             log_probs, following = _choose(outputs, rows["next_available"], rng)
             ahead = self.critic.target(rows["next_obs"], following)
             ahead = chosen(ahead - self.settings.entropy * log_probs, following)
-        return chosen(self.critic.online(rows["obs"], rows["actions"]), rows["actions"]), ahead
+        value = chosen(critic(rows["obs"], rows["actions"]), rows["actions"])
+        return by_autograd([value], critic.parameters()), ahead.numpy(force=True)
 
-    def _actor_losses(self, rows: Rows, rng: np.random.Generator) -> dict[str, Tensor]:
+    def improvement(self, batch: Batch, rng: np.random.Generator) -> Terms:
+        rows = batch.rows("obs", "available", "actions", "shown", "agent_weight")
         settings, outputs = self.settings, self.actor.online(rows["obs"])
         log_probs, redrawn = _choose(outputs, rows["available"], rng)
         probs = log_probs.exp()
@@ -83,7 +88,12 @@ class MAAC(Saved):
         losses = (probs * (settings.entropy * log_probs - counterfactual)).sum(-1)
         losses = losses + settings.output_penalty * outputs.square().mean(-1)
         cloned = rows["shown"][:, None] * chosen(log_probs, rows["actions"])
-        return {"policy_loss": losses - settings.cloning * cloned, "entropy": entropy}
+        loss = (rows["agent_weight"] * (losses - settings.cloning * cloned)).sum()
+        return {
+            "policy_loss": loss.item(),
+            "entropy": (rows["agent_weight"] * entropy).sum().item(),
+            "gradient": flat_gradient([loss], [*self.actor.online.parameters()]).numpy(force=True),
+        }
 
 
 def _choose(outputs: Tensor, available: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:

@@ -5,20 +5,23 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
-from selfplay.agents.base import Saved, Spaces, averaged
-from selfplay.agents.deterministic import NoisyActors, ddpg_step
+from selfplay.agents.base import Saved, Spaces
+from selfplay.agents.ddpg import DDPG, ActionCritic
+from selfplay.agents.deterministic import NoisyActors
 from selfplay.agents.episodes import Episodes
-from selfplay.agents.layers import Trunk, mlp, with_ids
+from selfplay.agents.kernels import Arrays, as_rows, teams
+from selfplay.agents.layers import Trunk, array_with_ids, mlp, with_ids
+from selfplay.agents.off_policy import averaged, replayed_step
 from selfplay.agents.optimiser import Trained
-from selfplay.agents.perceptron import RELU, Affine, linear, through
+from selfplay.agents.perceptron import RELU, arrays_of, fused, linear
+from selfplay.agents.pullback import Pullback
 from selfplay.agents.replay import Replay
 from selfplay.agents.settings import MADDPGSettings
 
 
-class CentralCritic(nn.Module):
+class CentralCritic(ActionCritic):
     """Qᵢ from agent i's view and action, and the mean encoding of everyone else's."""
 
     def __init__(self, spaces: Spaces, hidden: int, rng: np.random.Generator) -> None:
@@ -27,22 +30,42 @@ class CentralCritic(nn.Module):
         self.judge = mlp([2 * hidden, hidden, 1], 0.1, rng)
 
     def forward(self, obs: Tensor, actions: Tensor, replayed: Tensor | None) -> Tensor:
-        """Given `replayed` actions, each agent's teammates take those."""
-        first, last = self.judge.layers()
+        (first, last), own = self.judge.layers(), self.embed(with_ids(obs, actions)).relu()
         of_own, of_mates = first.weight.chunk(2, 1)
-        of_mates, nothing = of_mates / max(obs.shape[1] - 1, 1), torch.zeros_like(first.bias)
+        of_mates = of_mates / max(obs.shape[1] - 1, 1)
         if replayed is None:
             # Teammates are the team less oneself, so their part takes one product for each team.
-            own = through(with_ids(obs, actions), self.embed, rectified=True)
-            seen = through(own, Affine(of_own - of_mates, nothing))
-            heard = own.sum(1, keepdim=True)
+            told, of_own = own.sum(1, keepdim=True), of_own - of_mates
         else:
-            seen = through(with_ids(obs, actions), self.embed, Affine(of_own, nothing))
-            with torch.no_grad():
-                mates = through(with_ids(obs, replayed), self.embed, rectified=True)
-            heard = mates.sum(1, keepdim=True) - mates
-        hidden = (seen + through(heard, Affine(of_mates, first.bias))).relu_()
-        return through(hidden, last)[..., 0]
+            mates = self.embed(with_ids(obs, replayed)).relu()
+            told = mates.sum(1, keepdim=True) - mates
+        values: Tensor = last((own @ of_own.T + told @ of_mates.T + first.bias).relu())
+        return values[..., 0]
+
+    def pullback(self, obs: np.ndarray, actions: np.ndarray) -> Pullback:
+        if not fused(self.embed.bias):
+            return super().pullback(obs, actions)
+        rows, (matrices, biases) = as_rows(array_with_ids(obs, actions)), self._arrays()
+        values, notes = teams.judge(matrices, biases, agents := obs.shape[1], rows, rows[:0])
+        return Pullback(
+            [values.reshape(-1, agents)],
+            lambda slope: teams.by_weights(matrices, agents, rows, notes, slope.ravel()),
+        )
+
+    def steering(self, obs: np.ndarray, actions: np.ndarray, replayed: np.ndarray) -> Pullback:
+        if not fused(self.embed.bias):
+            return super().steering(obs, actions, replayed)
+        (_, agents, seen), (matrices, biases) = obs.shape, self._arrays()
+        rows = (as_rows(array_with_ids(obs, each)) for each in (actions, replayed))
+        values, notes = teams.judge(matrices, biases, agents, *rows)
+        return Pullback(
+            [values.reshape(-1, agents)],
+            lambda slope: teams.by_rows(matrices, agents, notes, slope.ravel())[:, seen:-agents],
+        )
+
+    def _arrays(self) -> tuple[Arrays, Arrays]:
+        arrays = tuple(arrays_of(self.embed, *self.judge.layers()))
+        return arrays[::2], arrays[1::2]
 
 
 class Member(Saved):
@@ -58,9 +81,8 @@ class MADDPG(Saved):
         sizes = spaces.obs_size, settings.hidden, spaces.actions
         actors = [Trunk(sizes, False, 0.01, rng) for _ in range(settings.ensemble)]
         self.policy = NoisyActors(spaces, settings, actors)
-        self.critic: Trained[nn.Module] = Trained(
-            CentralCritic(spaces, settings.hidden, rng), settings
-        )
+        critic: ActionCritic = CentralCritic(spaces, settings.hidden, rng)
+        self.critic = Trained(critic, settings)
         self.members = [Member(actor, self.policy.prepare, settings) for actor in actors]
 
     def update(
@@ -69,10 +91,9 @@ class MADDPG(Saved):
         reports = []
         for number, member in enumerate(self.members, 1):
             own = episodes.select(episodes.memory[:, 0, 0] == number)
-            for _ in range(member.replay.add(own, demonstrations)):
-                reports.append(
-                    ddpg_step(member.actor, self.critic, self.policy, member.replay, rng)
-                )
+            losses = DDPG(member.actor, self.critic, member.replay, self.policy)
+            updates = range(member.replay.add(own, demonstrations))
+            reports += [replayed_step(losses, rng) for _ in updates]
         self.policy.perturb(episodes.obs[0], episodes.available[0], rng)
         return averaged(reports)
 

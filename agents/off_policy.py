@@ -1,40 +1,73 @@
-"""The step that MADDPG, BiCNet and MAAC share: an actor and a critic learn from one batch."""
+"""The steps of learners with a replay, whose batches come in parts that threads can share."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
-from torch import Tensor
 
-from selfplay.agents.base import weighted_mean
 from selfplay.agents.optimiser import Trained
-from selfplay.agents.replay import Replay
-from selfplay.agents.rows import Rows
+from selfplay.agents.pullback import Pullback
+from selfplay.agents.replay import Batch, Replay
+from selfplay.agents.threads import together
+
+# What one part adds to its batch's gradients and reported means, by name.
+Terms = dict[str, Any]
 
 
-def replayed_step(
-    actor: Trained[Any],
-    critic: Trained[Any],
-    actor_losses: Callable[[Rows, np.random.Generator], dict[str, Tensor]],
-    values: Callable[[Rows, np.random.Generator], tuple[Tensor, Tensor]],
-    replay: Replay,
-    rng: np.random.Generator,
-) -> dict[str, Tensor]:
-    """The critic moves first. Taking both gradients at once is quicker, but unsteady in battles.
+def summed(work: Callable[..., Terms], *for_each: Sequence[Any]) -> Terms:
+    first, *rest = together([partial(work, *given) for given in zip(*for_each, strict=True)])
+    return {name: sum((terms[name] for terms in rest), term) for name, term in first.items()}
 
-    `values` gives each agent's Q and the worth of its next step, and `actor_losses` its
-    `policy_loss` and whatever else is to be reported. All of those are [M, N].
-    """
-    rows, drawn = replay.draw(rng)
-    weight, (value, ahead) = rows["weight"][:, None], values(rows, rng)
-    returns = rows["reward"] + replay.settings.gamma * ~rows["ends"][:, None] * ahead
-    error = value - returns
-    report = {"value_loss": weighted_mean(error.square(), weight), "value": returns.mean()}
-    critic.descend(report["value_loss"])
-    replay.prioritise(rows, drawn, error)
-    for name, terms in actor_losses(rows, rng).items():
-        report[name] = weighted_mean(terms, weight * rows["alive"])
-    actor.descend(report["policy_loss"])
-    return {name: each.detach() for name, each in report.items()}
+
+def averaged(reports: Sequence[Terms]) -> dict[str, float]:
+    return {name: float(np.mean([r[name] for r in reports])) for name in next(iter(reports), ())}
+
+
+def fitted(value: np.ndarray, returns: np.ndarray, weight: np.ndarray) -> tuple[Terms, np.ndarray]:
+    """The weighted squared error of values, [M, n], and its slope in them."""
+    error, share = value - returns, weight / value.shape[1]
+    slope = share * error
+    return {"value_loss": np.vdot(slope, error), "value": (share * returns).sum()}, 2 * slope
+
+
+class ActorAndCritic(Protocol):
+    """MADDPG, BiCNet or MAAC."""
+
+    @property
+    def actor(self) -> Trained[Any]: ...
+    @property
+    def critic(self) -> Trained[Any]: ...
+    @property
+    def replay(self) -> Replay: ...
+
+    def values(self, batch: Batch, rng: np.random.Generator) -> tuple[Pullback, np.ndarray]:
+        """Each agent's Q, and the worth of its next step: both [M, N]."""
+
+    def improvement(self, batch: Batch, rng: np.random.Generator) -> Terms:
+        """The actor's `gradient` and `policy_loss`, and whatever else is to be reported."""
+
+
+def replayed_step(learner: ActorAndCritic, rng: np.random.Generator) -> Terms:
+    """The critic moves first. Taking both gradients at once is unsteady in battles."""
+    actor, critic, replay = learner.actor, learner.critic, learner.replay
+
+    def criticism(batch: Batch, rng: np.random.Generator) -> Terms:
+        ([value], gradient), ahead = learner.values(batch, rng)
+        returns = batch["reward"] + np.where(
+            batch["ends"][:, None], 0, replay.settings.gamma * ahead
+        )
+        terms, slope = fitted(value, returns, batch["weight"])
+        batch.error = value - returns
+        return terms | {"gradient": gradient(slope)}
+
+    parts = replay.draw(rng, actor.cost + critic.cost)
+    streams = rng.spawn(len(parts))
+    report = summed(criticism, parts, streams)
+    critic.step(report.pop("gradient"))
+    replay.prioritise(parts)
+    report |= summed(learner.improvement, parts, streams)
+    actor.step(report.pop("gradient"))
+    return report

@@ -13,7 +13,7 @@ from torch.optim.adam import adam
 
 from selfplay.agents.kernels.adam import BETAS, EPSILON, clipped_adam
 from selfplay.agents.perceptron import fused
-from selfplay.agents.pullback import flat_gradient
+from selfplay.agents.pullback import flat_gradient, row_cost
 from selfplay.agents.settings import ReplaySettings
 
 Network = TypeVar("Network", bound=nn.Module)
@@ -90,11 +90,11 @@ class Trained(Generic[Network]):
         self._optimiser = Optimiser(network.parameters(), settings.lr, settings.max_grad_norm)
         self.frozen = copy.deepcopy(self.target)
         nn.utils.vector_to_parameters(self._optimiser.weights, self.frozen.parameters())
-        self._tau = settings.tau
+        self._tau, self.cost = settings.tau, row_cost(network)
         self._trailing = flattened(list(self.target.parameters()))
 
-    def descend(self, loss: Tensor) -> None:
-        self._optimiser.descend(loss)
+    def step(self, gradient: np.ndarray) -> None:
+        self._optimiser.step(torch.as_tensor(gradient))
         self._trailing.lerp_(self._optimiser.weights, self._tau)
 
     def state_dict(self) -> dict[str, Any]:

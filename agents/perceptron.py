@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from selfplay.agents.kernels.perceptron import Fused, Net
+from selfplay.agents.kernels.perceptron import Net
+from selfplay.agents.kernels.stages import applied
 
 RELU = math.sqrt(2)  # the gain that keeps a signal's size through a rectifier
 _FUSED = ContextVar("fused", default=True)
@@ -27,39 +27,27 @@ def linear(inputs: int, outputs: int, gain: float, rng: np.random.Generator) -> 
     return layer
 
 
-class Affine(NamedTuple):
-    """A linear layer whose weights are worked out from another's."""
-
-    weight: Tensor
-    bias: Tensor
-
-    def __call__(self, rows: Tensor) -> Tensor:
-        return nn.functional.linear(rows, *self)
-
-
-def through(inputs: Tensor, *layers: nn.Linear | Affine, rectified: bool = False) -> Tensor:
+def through(inputs: Tensor, *layers: nn.Linear, rectified: bool = False) -> Tensor:
     """Each layer in turn. The last is followed by a rectifier only if `rectified`."""
-    rectifiers = len(layers) - 1 + rectified
     if not fused(inputs):
-        rows = inputs.reshape(-1, inputs.shape[-1])
+        rows, rectifiers = inputs.reshape(-1, inputs.shape[-1]), len(layers) - 1 + rectified
         for number, layer in enumerate(layers):
             rows = layer(rows).relu() if number < rectifiers else layer(rows)
         return rows.view(*inputs.shape[:-1], rows.shape[-1])
-    weights = _weights(layers)
-    if torch.is_grad_enabled() and any(each.requires_grad for each in (inputs, *weights)):
-        outputs: Tensor = Fused.apply(inputs, rectifiers, *weights)
-        return outputs
-    done = Net.of(weights, rectifiers).run(inputs.numpy(force=True), noted=False)
-    return torch.from_numpy(done.outputs)
+    return applied(as_net(*layers, rectified=rectified), inputs, weights_of(*layers))
 
 
-def as_net(*layers: nn.Linear | Affine, rectified: bool = False) -> Net:
+def as_net(*layers: nn.Linear, rectified: bool = False) -> Net:
     """A copy of these layers that works on arrays, as `through` does on tensors."""
-    return Net.of(_weights(layers), len(layers) - 1 + rectified)
+    return Net.of(arrays_of(*layers), len(layers) - 1 + rectified)
 
 
-def _weights(layers: Sequence[nn.Linear | Affine]) -> list[Tensor]:
+def weights_of(*layers: nn.Linear) -> list[Tensor]:
     return [each for layer in layers for each in (layer.weight, layer.bias)]
+
+
+def arrays_of(*layers: nn.Linear) -> list[np.ndarray]:
+    return [each.numpy(force=True) for each in weights_of(*layers)]
 
 
 def fused(inputs: Tensor) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -13,11 +12,11 @@ import torch
 
 from selfplay.agents.actor_critic import Actor, Critic
 from selfplay.agents.objective import Objective, loss_slopes
+from selfplay.agents.pullback import Pullback, row_cost
 from selfplay.agents.rows import Rows
 from selfplay.agents.steps import Steps
-from selfplay.agents.threads import job_count, together
+from selfplay.agents.threads import together
 
-SEQUENCES = 96  # the fewest that a GRU runs side by side in a job
 SHARED = ("obs", "available", "actions", "acting", "advantage")  # by own and demonstrated steps
 REPORT = ("policy_loss", "entropy", "kl", "value_loss")
 
@@ -40,11 +39,10 @@ class Practice:
     def __init__(self, actor: Actor, critics: dict[str, Critic], objective: Objective) -> None:
         self._actor, self._critics = actor, critics
         self._terms = (*map(float, objective[:3]), objective.joint)
-        self._on_cpu = actor.trunk.head.bias.is_cpu
-        self._cost = actor.agents * sum(weight.numel() for weight in actor.parameters())
+        self._cost = actor.agents * row_cost(actor)
 
     def material(self, own: Rows, shown: Rows | None) -> Material:
-        """These steps without their closing rows, and how likely the actor now finds each."""
+        """These steps without their closing rows."""
         table = {name: column.numpy(force=True) for name, column in own.columns.items()}
         table.setdefault("views", table["obs"])
         if shown:
@@ -53,8 +51,8 @@ class Practice:
         real = np.delete(np.arange(lengths.sum()), lengths.cumsum() - 1)
         steps = Steps(table, real, lengths - 1 if self._actor.memory_size else None)
         table["log_prob"] = np.zeros_like(table["acting"])
-        together([partial(self._note_odds, part) for part in steps.split(self._cuts(steps))])
-        return Material(*steps.before_and_from(len(own)))
+        table["noted"] = np.zeros(len(table["acting"]), bool)
+        return Material(steps.where(real < len(own)), steps.where(real >= len(own)))
 
     def run(
         self,
@@ -64,9 +62,13 @@ class Practice:
         rng: np.random.Generator,
     ) -> dict[str, float]:
         """`step` along the gradients of each minibatch, and report the mean losses."""
-        reports = []
+        reports: list[list[float]] = []
         for batch in itertools.chain(*(each.minibatches(minibatches, rng) for each in passes)):
             gradients, report = self.gradients(batch)
+            if not reports:
+                # Before the actor first moves. This minibatch has found its own odds on the way.
+                for own, shown in passes:
+                    self._note_odds(own + shown)
             step(gradients)
             reports.append(report)
         return dict(zip(REPORT, np.mean(reports, 0).tolist(), strict=True))
@@ -90,21 +92,26 @@ class Practice:
         return list(gradients), [*report, sum(value_losses)]
 
     def _cuts(self, steps: Steps, more: int = 0) -> int:
-        """Never so many that one is empty, or leaves a GRU too few sequences."""
-        most = len(steps)
-        if steps.lengths is not None:
-            most = len(steps.lengths) // math.ceil(SEQUENCES / self._actor.agents)
-        return job_count((len(steps) + more) * self._cost, most) if self._on_cpu else 1
+        return steps.cuts((len(steps) + more) * self._cost, self._actor.agents)
 
-    @torch.no_grad()
     def _note_odds(self, steps: Steps) -> None:
-        steps.table["log_prob"][steps.index] = self._actor.pullback(steps).results[0]
+        if rest := steps.where(~steps["noted"]):
+            judge = torch.no_grad()(self._judged)
+            together([partial(judge, part) for part in rest.split(self._cuts(rest))])
+
+    def _judged(self, steps: Steps) -> Pullback:
+        """The first judgement of a step is noted as its odds under the actor that played it."""
+        judged, new = self._actor.pullback(steps), ~steps["noted"]
+        if new.any():
+            steps.table["log_prob"][steps.index[new]] = judged.results[0][new]
+            steps.table["noted"][steps.index] = True
+        return judged
 
     def _improve(
         self, own: Steps, shown: Steps, counts: list[float]
     ) -> tuple[np.ndarray, np.ndarray]:
         steps = own + shown
-        (log_prob, entropy), gradient = self._actor.pullback(steps)
+        (log_prob, entropy), gradient = self._judged(steps)
         share = steps["acting"]
         share[: len(own)] /= counts[0]
         share[len(own) :] /= counts[1]

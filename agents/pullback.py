@@ -12,6 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from selfplay.agents.kernels.stages import Stage
+
 
 class Pullback(NamedTuple):
     results: Sequence[np.ndarray]
@@ -19,14 +21,12 @@ class Pullback(NamedTuple):
 
 
 def flat_gradient(
-    results: Sequence[Tensor],
-    weights: Sequence[nn.Parameter],
-    slopes: Sequence[Tensor] | None = None,
+    results: Sequence[Tensor], weights: Sequence[Tensor], slopes: Sequence[Tensor] | None = None
 ) -> Tensor:
     return torch.cat([part.reshape(-1) for part in torch.autograd.grad(results, weights, slopes)])
 
 
-def by_autograd(results: Sequence[Tensor], weights: Iterable[nn.Parameter]) -> Pullback:
+def by_autograd(results: Sequence[Tensor], weights: Iterable[Tensor]) -> Pullback:
     """For any network, on any device."""
 
     def gradient(*slopes: np.ndarray) -> np.ndarray:
@@ -34,3 +34,19 @@ def by_autograd(results: Sequence[Tensor], weights: Iterable[nn.Parameter]) -> P
         return flat_gradient(results, list(weights), given).numpy(force=True)
 
     return Pullback([result.numpy(force=True) for result in results], gradient)
+
+
+def by_kernels(stage: Stage, inputs: np.ndarray, weight: Tensor) -> Pullback:
+    """For a stage, given any one of the weights that it was made from."""
+    done = stage.run(inputs, learning(weight))
+    return Pullback([done.outputs], lambda slope: done.back(slope)[0])
+
+
+def learning(weight: Tensor) -> bool:
+    """Whether a pass through this weight may be asked for its gradient."""
+    return weight.requires_grad and torch.is_grad_enabled()
+
+
+def row_cost(*networks: nn.Module) -> int:
+    """Multiplications for each row, by which work is cut into jobs. A GPU's is never cut."""
+    return sum(each.numel() for net in networks for each in net.parameters() if each.is_cpu)

@@ -3,53 +3,35 @@
 from __future__ import annotations
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from selfplay.agents import q_agents
-from selfplay.agents.base import Saved, Spaces, averaged, weighted_mean
-from selfplay.agents.distributions import best
-from selfplay.agents.episodes import Episodes
+from selfplay.agents.base import Spaces
+from selfplay.agents.mixers import Mixer, MonotonicMixer, SumMixer
+from selfplay.agents.off_policy import Terms, fitted
 from selfplay.agents.optimiser import Trained
-from selfplay.agents.replay import Replay
-from selfplay.agents.returns import lambda_returns
+from selfplay.agents.q_agents import QAgents
+from selfplay.agents.q_learning import Team, ValueLearner
+from selfplay.agents.replay import Batch
 from selfplay.agents.settings import QSettings
 
 
-class QMIX(Saved):
+class QMIX(ValueLearner):
     def __init__(self, spaces: Spaces, settings: QSettings, rng: np.random.Generator, mixing: str):
-        self.settings, self.independent = settings, mixing == "none"
-        self.policy = q_agents.QAgents(spaces, settings, rng)
-        mixer: nn.Module = q_agents.NoMixer() if self.independent else q_agents.SumMixer()
+        agents, mixer = QAgents(spaces, settings, rng), SumMixer() if mixing == "sum" else Mixer()
         if mixing == "monotonic":
-            mixer = q_agents.MonotonicMixer(spaces, settings, rng)
-        self.team = Trained(q_agents.Team(self.policy, mixer), settings)
-        self.replay = Replay(settings, self.policy.prepare, whole=True)
+            mixer = MonotonicMixer(spaces, settings, rng)
+        self.team = Trained(Team(agents, mixer), settings)
+        super().__init__(settings, self.team.online)
 
-    def update(
-        self, episodes: Episodes, demonstrations: Episodes | None, rng: np.random.Generator
-    ) -> dict[str, float]:
-        updates = self.replay.add(episodes, demonstrations)
-        self.policy.anneal(self.replay.played)
-        possible = self.replay.value_range()
-        return averaged([self._descend(possible, rng) for _ in range(updates)])
+    def gradients(self, possible: tuple[float, float], batch: Batch) -> Terms:
+        online, target, inputs = self.team.online, self.team.target, self.policy.inputs(batch)
+        judged, values = (team.agents.pullback(inputs, batch.lengths) for team in (target, online))
+        # Double Q: the online network chooses, and the target network judges.
+        [ahead] = target.worth(judged, self.greedy(values, batch), batch).results
+        returns = self.returns(ahead.clip(*possible), batch)
+        [worth], gradient = online.worth(values, batch["actions"], batch)
+        terms, slope = fitted(worth, returns, batch["weight"])
+        batch.error = worth - returns
+        return terms | {"gradient": gradient(slope, self.margin_slope(values, batch))}
 
-    def _descend(
-        self, possible: tuple[float, float], rng: np.random.Generator
-    ) -> dict[str, Tensor]:
-        settings, online, target = self.settings, self.team.online, self.team.target
-        rows, drawn = self.replay.draw(rng)
-        values, judged = q_agents.values_of(rows, self.policy, target.agents)
-        with torch.no_grad():
-            # Double Q: the online network chooses, and the target network judges.
-            greedy = best(values, rows["available"])
-            ahead = target.mix(judged, greedy, rows).clamp(*possible)
-            reward = rows["reward"] if self.independent else rows["reward"].mean(1, keepdim=True)
-            returns = lambda_returns(rows, reward, ahead, settings.gamma, settings.td_lambda)
-        error = online.mix(values, rows["actions"], rows) - returns
-        loss = td_loss = weighted_mean(error.square(), rows["weight"][:, None])
-        if self.replay.demonstrated:
-            loss = loss + settings.cloning * q_agents.margin_loss(values, rows, settings.margin)
-        self.team.descend(loss)
-        self.replay.prioritise(rows, drawn, error)
-        return {"value_loss": td_loss.detach(), "value": returns.mean()}
+    def step(self, terms: Terms) -> None:
+        self.team.step(terms.pop("gradient"))

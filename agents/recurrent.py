@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from selfplay.agents.kernels.gru import Unroll, by_time
-from selfplay.agents.perceptron import fused, linear, through
+from selfplay.agents.kernels.gru import Gru, by_time
+from selfplay.agents.kernels.stages import Chain, Stage, applied
+from selfplay.agents.perceptron import arrays_of, as_net, fused, linear, through, weights_of
 
 
 class Recurrent(nn.Module):
@@ -25,9 +26,12 @@ class Recurrent(nn.Module):
         """
         if not fused(rows):
             return self._packed(through(rows, *first, rectified=True) if first else rows, lengths)
-        seen = through(rows, *first, self.inputs)
-        hidden: Tensor = Unroll.apply(seen, self.hidden.weight, self.hidden.bias, lengths)
-        return hidden
+        weights = weights_of(*first, self.inputs, self.hidden)
+        return applied(self.stage(lengths, *first), rows, weights)
+
+    def stage(self, lengths: np.ndarray, *first: nn.Linear) -> Stage:
+        weight, bias = arrays_of(self.hidden)
+        return Chain(as_net(*first, self.inputs), Gru(weight, bias, lengths))
 
     def along(self, rows: Tensor) -> Tensor:
         """Run from empty memory along the second axis of [M, N, size]."""

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from selfplay.agents.episodes import Episodes, step_indices
 from selfplay.agents.kernels import kernel
-from selfplay.agents.rows import Rows
 from selfplay.agents.settings import ReplaySettings
+from selfplay.agents.steps import Steps
 
 TREE_BYTES = 32  # at most, for each row
+SEQUENCES = 48  # the fewest that a GRU runs side by side in a part
 
 
 class SumTree:
@@ -50,6 +51,25 @@ def _descend(nodes: np.ndarray, depth: int, mass: np.ndarray) -> np.ndarray:
     return at - (1 << depth)
 
 
+class Batch(Steps):
+    """Part of a draw. It has the replay's columns, and those of the rows that follow as `next_obs`
+    and so on. `weight`, [M, 1], and `agent_weight`, which leaves out the dead, are importance
+    weights that sum to 1 over the whole draw.
+    """
+
+    error: np.ndarray  # [M, n], which the learner fills in for `prioritise`
+
+    def __init__(self, steps: Steps, weights: dict[str, np.ndarray]) -> None:
+        super().__init__(steps.table, steps.index, steps.lengths)
+        self._gathered = weights
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._gathered:
+            column, later = self.table[name.removeprefix("next_")], name.startswith("next_")
+            self._gathered[name] = column.take(self.index + later, 0, mode="wrap")
+        return self._gathered[name]
+
+
 class Replay:
     """A ring of `Episodes.unpadded` rows. It hands out `whole` episodes, or else single steps."""
 
@@ -71,32 +91,35 @@ class Replay:
         self.played += episodes.steps
         return self._updates() - before
 
-    def draw(self, rng: np.random.Generator) -> tuple[Rows, np.ndarray]:
-        """A batch with an importance `weight` for each row, and where it came from.
-
-        Single steps also hold the row that follows, as `next_obs` and so on.
-        """
+    def draw(self, rng: np.random.Generator, cost: int = 0) -> list[Batch]:
+        """A batch, in as many parts as suit networks of this `cost` for each agent's row."""
         drawn, columns = self._tree.draw(self.settings.batch, rng), self._columns
         weight = self._tree.leaves[drawn] ** -self.settings.importance
-        weight = (weight / weight.max()).astype(np.float32)
-        lengths, rows = None, drawn
         if self._whole:
             lengths = columns["left"][drawn] + 1
             time, episode = step_indices(lengths)
-            rows, weight = (drawn[episode] + time) % self._capacity, weight[episode]
-        batch = {name: column.take(rows, 0) for name, column in columns.items()}
-        if not self._whole:
-            for name in ("obs", "available", "alive"):
-                batch[f"next_{name}"] = columns[name].take((rows + 1) % self._capacity, 0)
-        return Rows.of(batch | {"weight": weight * (batch["left"] > 0)}, lengths), drawn
+            steps = Steps(columns, (drawn[episode] + time) % self._capacity, lengths)
+            weight = weight[episode] * (steps["left"] > 0)
+        else:
+            steps = Steps(columns, drawn, None)
+        weights = {"weight": weight[:, None], "agent_weight": weight[:, None] * steps["alive"]}
+        weights = {
+            name: (w / max(w.sum(), 1e-30)).astype(np.float32) for name, w in weights.items()
+        }
+        agents, parts, start = columns["alive"].shape[1], [], 0
+        for part in steps.split(steps.cuts(len(steps) * agents * cost, agents, SEQUENCES)):
+            own = {name: each[start : start + len(part)] for name, each in weights.items()}
+            parts.append(Batch(part, own))
+            start += len(part)
+        return parts
 
-    def prioritise(self, batch: Rows, drawn: np.ndarray, error: Tensor) -> None:
-        """Draw these again in proportion to their TD errors, [M, n], to the power α."""
-        if self.settings.priority:
-            size = (error.abs().mean(1) * (batch["left"] > 0)).numpy(force=True)
-            if batch.lengths is not None:
-                size = np.add.reduceat(size, batch.lengths.cumsum() - batch.lengths)
-                size /= batch.lengths - 1
+    def prioritise(self, parts: list[Batch]) -> None:
+        """Draw these again in proportion to their TD errors, to the power α."""
+        for part in parts if self.settings.priority else ():
+            size, drawn = np.abs(part.error).mean(1) * (part["left"] > 0), part.index
+            if (lengths := part.lengths) is not None:
+                starts = lengths.cumsum() - lengths
+                size, drawn = np.add.reduceat(size, starts) / (lengths - 1), drawn[starts]
             priority = (size + 1e-3) ** self.settings.priority
             self._tree.set(drawn, priority)
             self._highest = max(self._highest, float(priority.max()))

@@ -17,11 +17,28 @@ def lambda_returns(rows: Rows, reward: Tensor, value: Tensor, gamma: float, lam:
 
     Only `ends` stops bootstrapping, so a truncated episode leans on its closing row's value.
     """
-    discount = gamma * ~rows["ends"].numpy(force=True)
-    carry = lam * discount * (rows["left"].numpy(force=True) > 1)
-    ahead = torch.as_tensor(discount - carry, dtype=value.dtype)[:, None] * value.roll(-1, 0)
+    ending = rows["left"].numpy(force=True), rows["ends"].numpy(force=True)
+    leaning, carry = _shares(*ending, gamma, lam)
+    ahead = torch.as_tensor(leaning, dtype=value.dtype) * value.roll(-1, 0)
     returns: Tensor = _Carried.apply(reward + ahead, carry)
     return returns
+
+
+def array_returns(
+    left: np.ndarray, ends: np.ndarray, reward: np.ndarray, value: np.ndarray, *pace: float
+) -> np.ndarray:
+    """`lambda_returns` for arrays, given γ and λ."""
+    leaning, carry = _shares(left, ends, *pace)
+    return _unrolled(reward + leaning.astype(value.dtype) * np.roll(value, -1, 0), carry)
+
+
+def _shares(
+    left: np.ndarray, ends: np.ndarray, gamma: float, lam: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """How much each row's return takes of the next value, [M, 1], and of the next return."""
+    discount = gamma * ~ends
+    carry = lam * discount * (left > 1)
+    return (discount - carry)[:, None], carry
 
 
 class _Carried(torch.autograd.Function):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from selfplay.agents.episodes import step_indices
 from selfplay.agents.rows import Rows
+from selfplay.agents.threads import job_count
 
 
 @dataclass
@@ -30,13 +32,19 @@ class Steps:
     def rows(self, *names: str) -> Rows:
         return Rows.of({name: self[name] for name in names}, self.lengths)
 
-    def before_and_from(self, row: int) -> tuple[Steps, Steps]:
-        """Steps that are still in order, parted at a row of the table where an episode begins."""
-        at, lengths = self.index.searchsorted(row), self.lengths
-        cut = [None] * 2 if lengths is None else np.split(lengths, [(lengths.cumsum() <= at).sum()])
-        return Steps(self.table, self.index[:at], cut[0]), Steps(
-            self.table, self.index[at:], cut[1]
-        )
+    def where(self, kept: np.ndarray) -> Steps:
+        """Episodes that must stay whole are kept or dropped as a whole."""
+        lengths = None if self.lengths is None else self.lengths[kept[self.lengths.cumsum() - 1]]
+        return Steps(self.table, self.index[kept], lengths)
+
+    def cuts(self, cost: int, agents: int, sequences: int = 96) -> int:
+        """Into how many jobs to cut this many multiplications.
+
+        Never so many that one is empty, or leaves a GRU fewer `sequences` to run side by side.
+        """
+        if self.lengths is None:
+            return job_count(cost, len(self))
+        return job_count(cost, len(self.lengths) // math.ceil(sequences / agents))
 
     def shuffled(self, rng: np.random.Generator) -> Steps:
         if self.lengths is None:

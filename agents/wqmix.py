@@ -3,68 +3,50 @@
 from __future__ import annotations
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from selfplay.agents.base import Saved, Spaces, averaged, weighted_mean
-from selfplay.agents.distributions import best
-from selfplay.agents.episodes import Episodes
+from selfplay.agents.base import Spaces
+from selfplay.agents.mixers import FreeMixer, MonotonicMixer
+from selfplay.agents.off_policy import Terms, fitted
 from selfplay.agents.optimiser import Optimiser, Trained
-from selfplay.agents.q_agents import (
-    FreeMixer,
-    MonotonicMixer,
-    QAgents,
-    Team,
-    margin_loss,
-    values_of,
-)
-from selfplay.agents.replay import Replay
-from selfplay.agents.returns import lambda_returns
+from selfplay.agents.q_agents import QAgents
+from selfplay.agents.q_learning import Team, ValueLearner
+from selfplay.agents.replay import Batch
 from selfplay.agents.settings import QSettings
 
 
-class WeightedQMIX(Saved):
+class WeightedQMIX(ValueLearner):
     """`optimistic` weighting (OW) favours underestimates; the other (CW), likely best actions."""
 
     def __init__(
         self, spaces: Spaces, settings: QSettings, rng: np.random.Generator, optimistic: bool
     ) -> None:
-        self.settings, self.optimistic = settings, optimistic
-        self.policy = QAgents(spaces, settings, rng)
-        self.team = Team(self.policy, MonotonicMixer(spaces, settings, rng))
+        self.team = Team(QAgents(spaces, settings, rng), MonotonicMixer(spaces, settings, rng))
         self.optimiser = Optimiser(self.team.parameters(), settings.lr, settings.max_grad_norm)
         free = Team(QAgents(spaces, settings, rng), FreeMixer(spaces, settings, rng))
-        self.critic = Trained(free, settings)
-        self.replay = Replay(settings, self.policy.prepare, whole=True)
+        self.critic, self.optimistic = Trained(free, settings), optimistic
+        super().__init__(settings, self.team)
 
-    def update(
-        self, episodes: Episodes, demonstrations: Episodes | None, rng: np.random.Generator
-    ) -> dict[str, float]:
-        updates = self.replay.add(episodes, demonstrations)
-        self.policy.anneal(self.replay.played)
-        possible = self.replay.value_range()
-        return averaged([self._descend(possible, rng) for _ in range(updates)])
+    def gradients(self, possible: tuple[float, float], batch: Batch) -> Terms:
+        teams = _, critic, target = self.team, self.critic.online, self.critic.target
+        inputs, actions, weight = self.policy.inputs(batch), batch["actions"], batch["weight"]
+        values, free, judged = (team.agents.pullback(inputs, batch.lengths) for team in teams)
+        greedy = self.greedy(values, batch)
+        ahead = target.worth(judged, greedy, batch).results[0].clip(*possible)
+        returns = self.returns(ahead, batch)
+        [worth], gradient = self.team.worth(values, actions, batch)
+        batch.error, took_it = worth - returns, (actions == greedy).all(1, keepdims=True)
+        counts = batch.error < 0 if self.optimistic else took_it | (returns > ahead)
+        own, slope = fitted(worth, returns, np.where(counts, weight, self.settings.alpha * weight))
+        [free_worth], free_gradient = critic.worth(free, actions, batch)
+        terms, free_slope = fitted(free_worth, returns, weight)
+        return {
+            "value_loss": own["value_loss"],
+            "critic_loss": terms["value_loss"],
+            "value": terms["value"],
+            "gradient": gradient(slope, self.margin_slope(values, batch)),
+            "critic_gradient": free_gradient(free_slope),
+        }
 
-    def _descend(
-        self, possible: tuple[float, float], rng: np.random.Generator
-    ) -> dict[str, Tensor]:
-        settings, critic, target = self.settings, self.critic.online, self.critic.target
-        rows, drawn = self.replay.draw(rng)
-        actions, weight = rows["actions"], rows["weight"][:, None]
-        values, free, judged = values_of(rows, self.policy, critic.agents, target.agents)
-        with torch.no_grad():
-            greedy = best(values, rows["available"])
-            worth = target.mix(judged, greedy, rows).clamp(*possible)
-            reward = rows["reward"].mean(1, keepdim=True)
-            returns = lambda_returns(rows, reward, worth, settings.gamma, settings.td_lambda)
-        error = self.team.mix(values, actions, rows) - returns
-        took_it = (actions == greedy).all(1, keepdim=True)
-        counts = error < 0 if self.optimistic else took_it | (returns > worth)
-        td_loss = weighted_mean(torch.where(counts, 1.0, settings.alpha) * error.square(), weight)
-        cloned = margin_loss(values, rows, settings.margin) if self.replay.demonstrated else 0.0
-        self.optimiser.descend(td_loss + settings.cloning * cloned)
-        free_error = critic.mix(free, actions, rows) - returns
-        free_loss = weighted_mean(free_error.square(), weight)
-        self.critic.descend(free_loss)
-        self.replay.prioritise(rows, drawn, error)
-        return {"value_loss": td_loss, "critic_loss": free_loss, "value": returns.mean()}
+    def step(self, terms: Terms) -> None:
+        self.optimiser.step_along([terms.pop("gradient")])
+        self.critic.step(terms.pop("critic_gradient"))

@@ -6,7 +6,9 @@ matrices at half the speed of Numba's OpenBLAS on AMD processors.
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 
+Arrays = tuple[np.ndarray, ...]
 kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "nsz"})
 
 
@@ -15,6 +17,7 @@ def as_rows(array: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(array).reshape(-1, array.shape[-1])
 
 
+@register_jitable
 def block_rows(matrix: int) -> int:
     """How many rows to multiply at once by a matrix with this many numbers.
 
@@ -23,3 +26,10 @@ def block_rows(matrix: int) -> int:
     """
     rows = 1_000_000 // matrix // 12 * 12
     return rows if 36 <= rows <= 240 else 240
+
+
+@kernel
+def product(rows: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
+    size = block_rows(matrix.size)
+    for first in range(0, len(rows), size):
+        np.dot(rows[first : first + size], matrix, out[first : first + size])

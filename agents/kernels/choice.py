@@ -13,7 +13,7 @@ ZERO, ONE = np.float32(0), np.float32(1)
 
 
 @njit(inline="always")
-def _exp(x: np.float32) -> np.float32:
+def exp(x: np.float32) -> np.float32:
     """For x ≤ 0, right to 2e-7. Unlike libm's exp, it can be vectorised."""
     small, less_one = x * np.float32(1 / 64), ZERO
     for k in range(7):
@@ -42,7 +42,7 @@ def _odds(logits: np.ndarray, available: np.ndarray) -> tuple[np.ndarray, np.nda
         for m in range(rows):
             shifted[k, m] -= top[m]
         for m in range(rows):
-            odds[k, m] = _exp(shifted[k, m])
+            odds[k, m] = exp(shifted[k, m])
         for m in range(rows):
             total[m] += odds[k, m]
     return shifted, odds, total
@@ -105,4 +105,19 @@ def chain(
     for k in range(len(of_log_prob)):
         for m in range(len(by_logits)):
             by_logits[m, k] = by_log_prob[m] * of_log_prob[k, m] + by_entropy[m] * of_entropy[k, m]
+    return by_logits
+
+
+@kernel
+def through_softmax(logits: np.ndarray, available: np.ndarray, by_probs: np.ndarray) -> np.ndarray:
+    """A loss's slope in the logits, from that in their probabilities."""
+    _, odds, total = _odds(logits, available)
+    mean, by_logits = np.zeros_like(total), np.empty_like(logits)
+    for k in range(len(odds)):
+        for m in range(len(total)):
+            odds[k, m] /= total[m]
+            mean[m] += odds[k, m] * by_probs[m, k]
+    for k in range(len(odds)):
+        for m in range(len(total)):
+            by_logits[m, k] = odds[k, m] * (by_probs[m, k] - mean[m])
     return by_logits

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import torch
 from numba import njit
-from torch import Tensor
 
-from selfplay.agents.episodes import step_indices
-from selfplay.agents.kernels import block_rows, kernel
+from selfplay.agents.kernels import Arrays, as_rows, kernel, product
 from selfplay.agents.threads import parts, together
 
 GATED = 3  # a row takes this many times as long as its product alone
@@ -19,53 +18,68 @@ SEQUENCES = 32  # the fewest in a part, whose products would otherwise be too th
 ONE, HALF, SATURATED = np.array([1, 0.5, 8.5], np.float32)
 
 
+class Gru(NamedTuple):
+    """A stage that runs `Recurrent.step` over whole episodes, on what its input layer has seen."""
+
+    weight: np.ndarray
+    bias: np.ndarray
+    lengths: np.ndarray
+
+    def run(self, inputs: np.ndarray, noted: bool = True) -> _Unrolled:
+        (weight, bias, lengths), seen = self, as_rows(inputs)
+        agents, cost = math.prod(inputs.shape[1:-1]), GATED * weight.size * len(seen)
+        cuts = parts(len(lengths), cost // len(lengths), fewest=-(-SEQUENCES // agents))
+        ends = [agents * sum(lengths[: cut.stop].tolist()) for cut in cuts]
+        rows = [slice(*pair) for pair in itertools.pairwise([0, *ends])]
+        hidden = np.empty((len(seen), weight.shape[1]), seen.dtype)
+        work = partial(_forward, weight, bias, noted, agents)
+        notes = together(
+            [
+                partial(work, lengths[cut], seen[these], hidden[these])
+                for cut, these in zip(cuts, rows, strict=True)
+            ]
+        )
+        return _Unrolled(weight, rows, notes, hidden.reshape(*inputs.shape[:-1], -1))
+
+
+class _Unrolled(NamedTuple):
+    weight: np.ndarray
+    rows: list[slice]  # of each part
+    notes: list[Arrays]
+    outputs: np.ndarray
+
+    def back(
+        self, by_outputs: np.ndarray, of_weights: bool = True, of_inputs: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        weight, by_hidden = self.weight, as_rows(by_outputs)
+        by_seen = np.empty((len(by_hidden), len(weight)), weight.dtype)
+        work = partial(_backward, weight)
+        first, *rest = together(
+            [
+                partial(work, *notes, by_hidden[these], by_seen[these])
+                for notes, these in zip(self.notes, self.rows, strict=True)
+            ]
+        )
+        return sum(rest, first), by_seen
+
+
+@kernel
 def by_time(lengths: np.ndarray, agents: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows in order of time, and how many there are at each.
 
     The longest episodes come first, so that those still running always do.
     """
-    time, episode = step_indices(lengths)
-    steps = np.lexsort((episode, -lengths[episode], time))
-    return (steps[:, None] * agents + np.arange(agents)).ravel(), np.bincount(time) * agents
-
-
-class Unroll(torch.autograd.Function):
-    """`Recurrent.step` over whole episodes, given what its input layer has `seen`."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, seen: Tensor, weight: Tensor, bias: Tensor, lengths: np.ndarray
-    ) -> Tensor:
-        agents, rows = seen.shape[1:-1].numel(), seen.flatten(0, -2)
-        bounds, cost = agents * np.append(0, lengths.cumsum()), GATED * weight.numel() * len(rows)
-        cuts = parts(len(lengths), cost // len(lengths), fewest=-(-SEQUENCES // agents))
-        ctx.parts = [
-            (slice(bounds[cut.start], bounds[cut.stop]), by_time(lengths[cut], agents))
-            for cut in cuts
-        ]
-        hidden = seen.new_empty(*seen.shape[:-1], weight.shape[1])
-        by_row = hidden.flatten(0, -2)
-        notes = torch.empty_like(rows), torch.empty_like(by_row), torch.empty_like(by_row)
-        ctx.save_for_backward(weight, *notes)
-        _in_parts(_forward, ctx.parts, (weight, bias), (rows, by_row, *notes))
-        return hidden
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
-        (weight, *notes), by_hidden = ctx.saved_tensors, gradients[0].contiguous()
-        by_seen, by_recalled = torch.empty_like(notes[0]), torch.empty_like(notes[0])
-        by_row = by_hidden.flatten(0, -2), *notes, by_seen, by_recalled
-        by_weight = sum(map(torch.from_numpy, _in_parts(_backward, ctx.parts, (weight,), by_row)))
-        assert isinstance(by_weight, Tensor)
-        return by_seen.view(*by_hidden.shape[:-1], -1), by_weight, by_recalled.sum(0), None
-
-
-def _in_parts(
-    work: Any, cuts: list[Any], shared: tuple[Tensor, ...], by_row: tuple[Tensor, ...]
-) -> list[Any]:
-    whole, cut = ([each.detach().numpy() for each in group] for group in (shared, by_row))
-    work = partial(work, block_rows(whole[0].size), *whole)
-    return together([partial(work, *order, *(a[rows] for a in cut)) for rows, order in cuts])
+    running, starts = np.zeros(lengths.max(), np.int64), lengths.cumsum() - lengths
+    for length in lengths:
+        running[:length] += agents
+    order, free = np.empty(running.sum(), np.int64), running.cumsum() - running
+    for wanted in range(len(running), 0, -1):
+        for episode in np.flatnonzero(lengths == wanted):
+            for time in range(wanted):
+                for agent in range(agents):
+                    order[free[time] + agent] = (starts[episode] + time) * agents + agent
+                free[time] += agents
+    return order, running
 
 
 @njit(inline="always")
@@ -80,35 +94,29 @@ def _tanh(x: np.float32) -> np.float32:
 
 
 @kernel
-def _product(rows: np.ndarray, matrix: np.ndarray, out: np.ndarray, size: int) -> None:
-    for first in range(0, len(rows), size):
-        np.dot(rows[first : first + size], matrix, out[first : first + size])
-
-
-@kernel
 def _forward(
-    block: int,
     weight: np.ndarray,
     bias: np.ndarray,
-    order: np.ndarray,
-    running: np.ndarray,
+    noted: bool,
+    agents: int,
+    lengths: np.ndarray,
     seen: np.ndarray,
     hidden: np.ndarray,
-    gates: np.ndarray,
-    fresh: np.ndarray,
-    before: np.ndarray,
-) -> None:
-    """Fill in the `hidden` memory after each row and, in order of time, what `_backward` needs.
+) -> Arrays:
+    """Fill in the `hidden` memory after each row. Return, in order of time, what `_backward` needs.
 
     `gates` get the reset gate, the share kept, and what was recalled for the `fresh` memory.
     """
     size, turned = weight.shape[1], weight.T.copy()
+    order, running = by_time(lengths, agents)
     state, first = np.zeros((running[0], size), seen.dtype), 0
+    gates = np.empty((len(seen) if noted else len(state), 3 * size), seen.dtype)
+    fresh, before = np.empty_like(hidden[: len(gates)]), np.empty_like(hidden[: len(gates)])
     for count in running:
-        _product(state[:count], turned, gates[first : first + count], block)
+        product(state[:count], turned, gates[first * noted :][:count])
         for j in range(count):
             # Each loop touches few arrays, or it would not be vectorised.
-            at, row = first + j, order[first + j]
+            at, row = first * noted + j, order[first + j]
             for k in range(2 * size):
                 total = seen[row, k] + gates[at, k] + bias[k]
                 gates[at, k] = HALF + HALF * _tanh(HALF * total)
@@ -125,25 +133,25 @@ def _forward(
             for k in range(size):
                 hidden[row, k] = state[j, k]
         first += count
+    return order, running, gates, fresh, before
 
 
 @kernel
 def _backward(
-    block: int,
     weight: np.ndarray,
     order: np.ndarray,
     running: np.ndarray,
-    by_hidden: np.ndarray,
     gates: np.ndarray,
     fresh: np.ndarray,
     before: np.ndarray,
+    by_hidden: np.ndarray,
     by_seen: np.ndarray,
-    by_recalled: np.ndarray,
 ) -> np.ndarray:
-    """Fill in the last two slopes, the second in order of time, and return that of the weight."""
+    """Fill in the slope in what was seen, and return those in the weight and the bias."""
     size, first = weight.shape[1], len(gates)
     total = np.zeros((running[0], size), gates.dtype)
-    passed = total.copy()
+    passed, by_weights = total.copy(), np.zeros(weight.size + len(weight), gates.dtype)
+    by_recalled, by_bias = np.empty_like(gates), by_weights[weight.size :]
     for count in running[::-1]:
         first -= count
         for j in range(count):
@@ -165,5 +173,8 @@ def _backward(
             by_offer = by_recalled[at, 2 * size :]
             for k in range(size):
                 by_offer[k] = by_fresh[k] * gates[at, k]
-        _product(by_recalled[first : first + count], weight, passed[:count], block)
-    return np.dot(by_recalled.T, before)
+            for k in range(3 * size):
+                by_bias[k] += by_recalled[at, k]
+        product(by_recalled[first : first + count], weight, passed[:count])
+    np.dot(by_recalled.T, before, by_weights[: weight.size].reshape(weight.shape))
+    return by_weights

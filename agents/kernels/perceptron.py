@@ -7,33 +7,32 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from selfplay.agents.kernels import as_rows, block_rows, kernel
 from selfplay.agents.threads import parts, together
 
 
 class Net(NamedTuple):
+    """A stage of linear layers."""
+
     weights: np.ndarray  # each layer's matrix and then its bias, all in one vector
     sizes: np.ndarray  # of the inputs, and of each layer's outputs
     rectifiers: int  # the first so many layers have one
     block: int  # rows
 
     @staticmethod
-    def of(weights: Sequence[Tensor], rectifiers: int) -> Net:
-        arrays = [each.numpy(force=True) for each in weights]
+    def of(arrays: Sequence[np.ndarray], rectifiers: int) -> Net:
+        """From each layer's matrix and then its bias."""
         sizes = np.array([arrays[0].shape[1], *map(len, arrays[1::2])])
         block = block_rows(max(matrix.size for matrix in arrays[::2]))
         return Net(np.concatenate(arrays, None), sizes, rectifiers, block)
 
-    def run(self, inputs: np.ndarray, noted: bool = True) -> Pass:
-        """Only a `noted` pass can go back."""
+    def run(self, inputs: np.ndarray, noted: bool = True) -> _Run:
         rows, sizes = as_rows(inputs), self.sizes.tolist()
         outputs = np.empty((len(rows), sizes[-1]), rows.dtype)
         hidden = np.empty((len(rows) * noted, sum(sizes[1:-1])), rows.dtype)
         self.in_parts(_forward, rows, hidden, outputs)
-        return Pass(self, rows, hidden, outputs.reshape(*inputs.shape[:-1], sizes[-1]))
+        return _Run(self, rows, hidden, outputs.reshape(*inputs.shape[:-1], sizes[-1]))
 
     def in_parts(self, work: Any, *by_row: np.ndarray) -> list[Any]:
         cuts = parts(len(by_row[0]), len(self.weights))
@@ -42,18 +41,17 @@ class Net(NamedTuple):
         return together([partial(work, *self, *(array[cut] for array in by_row)) for cut in cuts])
 
 
-class Pass(NamedTuple):
+class _Run(NamedTuple):
     net: Net
     rows: np.ndarray
     hidden: np.ndarray  # block after block
     outputs: np.ndarray
 
     def back(
-        self, by_outputs: np.ndarray, of_weights: bool = True, of_rows: bool = False
+        self, by_outputs: np.ndarray, of_weights: bool = True, of_inputs: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
-        """A loss's slopes in the weights and in the rows. One that is not asked for is empty."""
         net, rows, hidden, outputs = self
-        by_rows = np.empty((len(rows) * of_rows, rows.shape[1]), rows.dtype)
+        by_rows = np.empty((len(rows) * of_inputs, rows.shape[1]), rows.dtype)
         work = partial(_backward, of_weights)
         first, *rest = net.in_parts(
             work, rows, hidden, as_rows(outputs), as_rows(by_outputs), by_rows
@@ -61,29 +59,19 @@ class Pass(NamedTuple):
         return sum(rest, first), by_rows
 
 
-class Fused(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, inputs: Tensor, rectifiers: int, *weights: Tensor) -> Tensor:
-        done = Net.of(weights, rectifiers).run(inputs.numpy(force=True))
-        ctx.net, ctx.shapes = done.net, [each.shape for each in weights]
-        outputs = torch.from_numpy(done.outputs)
-        ctx.save_for_backward(inputs, torch.from_numpy(done.hidden), outputs)
-        return outputs
+@kernel
+def stop_at_rectifiers(slope: np.ndarray, outputs: np.ndarray) -> None:
+    """No slope passes a rectifier whose output was 0."""
+    flat, active = slope.reshape(-1), outputs.reshape(-1)
+    for k in range(len(flat)):
+        flat[k] = flat[k] if active[k] > 0 else np.float32(0)
 
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        if torch.is_grad_enabled():
-            raise RuntimeError("second derivatives need the network to run `layer_by_layer`")
-        inputs, hidden, outputs = (each.numpy(force=True) for each in ctx.saved_tensors)
-        of_inputs, _, *of_weights = ctx.needs_input_grad
-        done = Pass(ctx.net, as_rows(inputs), hidden, outputs)
-        flat, by_rows = done.back(gradients[0].numpy(), any(of_weights), of_inputs)
-        by_weights, start = [], 0
-        for shape, wanted in zip(ctx.shapes, of_weights, strict=True):
-            part, start = flat[start : start + shape.numel()], start + shape.numel()
-            by_weights.append(torch.from_numpy(part.reshape(shape)) if wanted else None)
-        by_inputs = torch.from_numpy(by_rows.reshape(inputs.shape)) if of_inputs else None
-        return by_inputs, None, *by_weights
+
+@kernel
+def layer_slope(by_outputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """In a layer's matrix and then its bias, from that in its outputs: a column for each row."""
+    by_bias = np.dot(by_outputs, np.ones(len(rows), rows.dtype))
+    return np.concatenate((np.dot(by_outputs, rows).ravel(), by_bias))
 
 
 @kernel
@@ -167,9 +155,7 @@ def _backward(
         for number in range(len(sizes) - 2, -1, -1):
             below = _units(block, sizes, number - 1) if number else rows[these]
             if number < rectifiers:
-                flat, active = slope.reshape(-1), above.reshape(-1)
-                for k in range(len(flat)):
-                    flat[k] = flat[k] if active[k] > 0 else np.float32(0)
+                stop_at_rectifiers(slope, above)
             if of_weights:
                 by_matrix, by_bias = _layer(latest, sizes, number)
                 np.dot(slope.T, below, by_matrix)

@@ -13,8 +13,6 @@ from selfplay.agents.layers import with_ids
 from selfplay.agents.liir import meta_objective
 from selfplay.agents.perceptron import linear
 from selfplay.agents.pullback import flat_gradient
-from selfplay.agents.q_agents import margin_loss
-from selfplay.agents.rows import Rows
 from tests import toys
 from tests.helpers import assert_same_state, leaves
 
@@ -43,10 +41,10 @@ def test_qmix_gets_8_where_vdn_gets_7(algo, best, first_values):
     learner = toys.learner_for(algo, toy, **UNIFORM)
     toys.practise(learner, toy, 70)
     assert toys.greedy_return(learner, toy) == best
-    rows = Rows.of(toys.play(learner, toy, 1, None).episodes.unpadded(), np.array([3]))
-    values, team = learner.policy.values(rows), learner.team.online
-    found = [team.mix(values, torch.tensor([[game, 0]] * 3), rows)[0].item() for game in (0, 1)]
-    assert found == pytest.approx(first_values, abs=0.4)
+    rows, team = toys.play(learner, toy, 1, None).episodes.unpadded(), learner.team.online
+    values = team.agents.pullback(team.agents.inputs(rows), np.array([3]))
+    worth = [team.worth(values, np.array([[game, 0]] * 3), rows).results[0] for game in (0, 1)]
+    assert [each[0, 0] for each in worth] == pytest.approx(first_values, abs=0.4)
 
 
 @pytest.mark.parametrize(("algo", "best"), [("qmix", 0), ("ow-qmix", 8), ("cw-qmix", 8)])
@@ -182,17 +180,6 @@ def test_parameter_noise_adapts_until_it_moves_actions_by_the_noise_scale():
         learner.update(episodes, None, rng)
         moved.append(np.sqrt(np.square(episodes.actions - clean).mean()))
     assert np.median(moved[100:]) == pytest.approx(0.4, abs=0.08)
-
-
-def test_the_margin_of_dqfd_counts_demonstrated_steps_and_available_actions_only():
-    values = torch.tensor([[1.0, 3.0, 9.0], [5.0, 1.0, 0.0], [0.0, 7.0, 0.0]])[:, None]
-    columns = {
-        "actions": torch.zeros(3, 1, dtype=torch.long),
-        "available": torch.tensor([True, True, False]).expand(3, 1, 3),
-        "shown": torch.tensor([True, True, False]),
-        "weight": torch.ones(3),
-    }
-    assert margin_loss(values, Rows(columns, None), 0.8).item() == pytest.approx((3 + 0.8 - 1) / 3)
 
 
 def test_the_gradient_of_a2c_on_a_bandit_is_the_expected_one():

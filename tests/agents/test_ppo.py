@@ -65,6 +65,7 @@ def test_cloning_stops_paying_at_a_ratio_of_1_2():
         ("spread", "ippo", {"joint_ratio": True}),
         ("smac:3m", "mappo", {"dual_clip": 1.5}),
         ("smac:3m", "ippo", {"recurrent": True}),
+        ("smac:3m", "mappo", {"recurrent": True}),
         ("continuous", "mappo", {}),
     ],
     ids=str,
@@ -81,6 +82,7 @@ def test_the_gradient_is_that_of_the_loss_written_out_in_pytorch(
         experience(actor, critic, played), lessons(actor, played, other, 30.0)
     )
     assert (len(own), len(shown)) == (played.steps, other.steps)
+    learner.practice.gradients(batch)  # notes the odds
     own.table["log_prob"] += rng.normal(0, 0.3, own.table["log_prob"].shape)
     gradients, report = learner.practice.gradients(batch)
 
@@ -102,6 +104,22 @@ def test_the_gradient_is_that_of_the_loss_written_out_in_pytorch(
     np.testing.assert_allclose(np.concatenate(gradients), expected, atol=2e-5, rtol=1e-3)
     losses = [each.item() for each in (-gain, entropy, value_loss)]
     assert [*report[:2], report[3]] == pytest.approx(losses, rel=1e-3, abs=1e-5)
+
+
+@pytest.mark.parametrize("recurrent", [False, True])
+@pytest.mark.parametrize("minibatches", [1, 3, 500])
+def test_ratios_are_to_the_actor_that_played(recurrent, minibatches):
+    world, rng = selfplay.envs.make("landmarks"), np.random.default_rng(0)
+    learner = toys.learner_for("mappo", world, recurrent=recurrent)
+    actor, practice = learner.policy, learner.practice
+    played, other = (rollout(world, actor, world.sample(n, rng), rng).episodes for n in (4, 9))
+    own = experience(actor, learner.critic, played)
+    both = [practice.material(own, lessons(actor, played, other, 1.0)) for _ in range(2)]
+    with torch.no_grad():
+        before = [actor.judge(steps.rows("obs", "available", "actions"))[0] for steps in both[0]]
+    assert practice.run(both * 2, minibatches, learner.optimiser.step_along, rng)["kl"] > 0
+    for material in both:
+        torch.testing.assert_close([torch.tensor(each["log_prob"]) for each in material], before)
 
 
 @given(st.lists(st.integers(1, 5), min_size=1, max_size=9), st.integers(1, 12), st.booleans())
@@ -151,12 +169,12 @@ def test_recurrent_replay_equals_the_rollout(algo):
     hook.remove()
     assert len(acted) == episodes.length.max()
     assert len(set(episodes.length)) > 1
-    rows = Rows.of(episodes.unpadded(), episodes.length + 1)
-    replayed = policy.values(rows) if algo == "qmix" else policy.trunk(rows["obs"], rows.lengths)
+    rows = episodes.unpadded()
+    inputs = policy.inputs(rows) if algo == "qmix" else rows["obs"]
+    [replayed] = policy.trunk.pullback(inputs, episodes.length + 1).results
     for t, outputs in enumerate(acted):
-        torch.testing.assert_close(
-            replayed[(rows["time"] == t) & (rows["left"] > 0)], outputs, atol=1e-5, rtol=0
-        )
+        found = replayed[(rows["time"] == t) & (rows["left"] > 0)]
+        np.testing.assert_allclose(found, outputs, atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize("recurrent", [False, True])

@@ -35,16 +35,14 @@ def test_what_is_drawn_is_whole_however_the_ring_has_wrapped(batches, whole):
     for batch in batches:
         replay.add(numbered(len(lengths), batch), None)
         lengths += batch
-    rows, _ = replay.draw(np.random.default_rng(0))
-    number, time = rows["obs"][:, 0].long().T
-    assert torch.equal(time + rows["left"], torch.tensor(lengths)[number])
-    assert torch.equal(rows["ends"], rows["left"] == 1)
+    [rows] = replay.draw(np.random.default_rng(0))
+    number, time = rows["obs"][:, 0].astype(int).T
+    assert np.array_equal(time + rows["left"], np.array(lengths)[number])
+    assert np.array_equal(rows["ends"], rows["left"] == 1)
     if whole:
         assert time.tolist() == [t for length in rows.lengths for t in range(length)]
     else:
-        assert torch.equal(
-            rows["next_obs"] - rows["obs"], torch.tensor([0.0, 1.0]).expand(50, 1, 2)
-        )
+        assert (rows["next_obs"] - rows["obs"] == [0, 1]).all()
     stored = replay.state_dict()["columns"]
     assert sum(column.nbytes for column in stored.values()) <= 3000
     assert len(stored["left"]) <= sum(lengths) + len(lengths)  # no padding
@@ -55,14 +53,17 @@ def test_prioritised_draws_and_weights_follow_the_errors(whole):
     replay = replay_of(whole, priority=0.5, importance=1.0, batch=20_000)
     rng = np.random.default_rng(0)
     replay.add(numbered(0, [1, 1, 1]), None)
-    rows, drawn = replay.draw(rng)
-    replay.prioritise(rows, drawn, torch.tensor([1.0, -4.0, 25.0])[rows["obs"][..., 0].long()])
-    rows, _ = replay.draw(rng)
-    number, weight = rows["obs"][rows["left"] > 0, 0, 0].long(), rows["weight"][rows["left"] > 0]
-    assert (number.bincount() / 20_000).tolist() == pytest.approx([1 / 8, 2 / 8, 5 / 8], abs=0.01)
-    assert [weight[number == k][0].item() for k in range(3)] == pytest.approx(
-        [1, 1 / 2, 1 / 5], abs=1e-3
-    )
+    parts = replay.draw(rng, cost=10_000)
+    assert len(parts) > 1
+    for part in parts:
+        part.error = np.array([1.0, -4.0, 25.0])[part["obs"][..., 0].astype(int)]
+    replay.prioritise(parts)
+    [rows] = replay.draw(rng)
+    real = rows["left"] > 0
+    number, weight = rows["obs"][real, 0, 0].astype(int), rows["weight"][real, 0]
+    assert np.bincount(number) / 20_000 == pytest.approx([1 / 8, 2 / 8, 5 / 8], abs=0.01)
+    relative = [weight[number == k][0] / weight.max() for k in range(3)]
+    assert [*relative, weight.sum()] == pytest.approx([1, 1 / 2, 1 / 5, 1], abs=1e-3)
 
 
 @pytest.mark.parametrize("worlds", [1, 8, 120])
