@@ -49,11 +49,17 @@ class OnPolicySettings(Settings):
 class PPOSettings(OnPolicySettings):
     hidden: Annotated[int, Within(1, 4096)] = 96
     """Units in each hidden layer."""
+    lr: Weight = 5e-3
+    """Learning rate."""
+    minibatches: Count = 4
+    """Gradient steps in each pass over a batch."""
+    entropy: Weight = 0.02
+    """Weight of the entropy bonus."""
     recurrent: bool = False
     """Give the actor and the critic a GRU, trained over whole episodes."""
-    lr_halving: Count = 2_000_000
+    lr_halving: Count = 1_000_000
     """The learning rate is lr / (1 + n / this) after n steps of this learner."""
-    epochs: Count = 2
+    epochs: Count = 5
     """Passes over each batch."""
     clip: Weight = 0.2
     """How far a probability ratio may move from 1 and still be rewarded."""

@@ -83,18 +83,24 @@ class Config:
     teaching: TeachingSettings = TeachingSettings()
     """The selfplay and random-alice curricula."""
     alice: settings.PPOSettings = settings.PPOSettings(
-        hidden=64, lr=2e-3, gamma=1.0, gae_lambda=0.9, epochs=1, minibatches=4, entropy=0.04
+        hidden=64,
+        lr=2e-3,
+        lr_halving=2_000_000,
+        gamma=1.0,
+        gae_lambda=0.9,
+        epochs=1,
+        entropy=0.04,
     )
     """Alice, if she is mappo or ippo. Otherwise she has her algorithm's settings, undiscounted."""
     stop: settings.PPOSettings = settings.PPOSettings(
         recurrent=True,
         hidden=32,
         lr=2e-3,
+        lr_halving=2_000_000,
         gamma=1.0,
         gae_lambda=0.9,
         epochs=1,
         minibatches=2,
-        entropy=0.02,
     )
     """The stop controller."""
     plr: PLRSettings = PLRSettings()
