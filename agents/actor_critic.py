@@ -45,6 +45,20 @@ class Actor(TorchPolicy):
         outputs, memory = self.trunk.step(self.prepare(obs), memory)
         return self.distribution.sample(outputs, available, rng), memory
 
+    def act(
+        self,
+        obs: np.ndarray,
+        available: np.ndarray,
+        memory: np.ndarray,
+        rng: np.random.Generator | None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Without tensors where it can, since making them would take longer than the network."""
+        trunk, distribution = self.trunk, self.distribution
+        if self.memory_size or not isinstance(distribution, Choice) or not fused(trunk.head.bias):
+            return super().act(obs, available, memory, rng)
+        done = trunk.stage(None, trunk.embed).run(self.prepare.of_array(obs), noted=False)
+        return distribution.pick(done.outputs, available.copy(), rng), memory
+
     def judge(self, rows: Rows) -> tuple[Tensor, Tensor]:
         """The log-probability of each action in the rows, and the entropy."""
         outputs = self.trunk(rows["obs"], rows.lengths)

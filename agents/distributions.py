@@ -68,9 +68,16 @@ class Choice:
         return best(outputs, available)
 
     def sample(self, outputs: Tensor, available: Tensor, rng: np.random.Generator) -> Tensor:
-        dice = rng.random(outputs.shape[:-1].numel(), np.float32)
-        arrays = outputs.numpy(force=True), available.numpy(force=True)
-        return torch.as_tensor(picked(choice.draw, *arrays, dice))
+        return torch.as_tensor(self.pick(outputs.numpy(force=True), available.numpy(force=True), rng))
+
+    def pick(
+        self, outputs: np.ndarray, available: np.ndarray, rng: np.random.Generator | None
+    ) -> np.ndarray:
+        """`sample` for arrays or, without `rng`, `greedy`."""
+        if rng is None:
+            return picked(choice.greatest, outputs, available)
+        dice = rng.random(outputs.size // self.outputs, np.float32)
+        return picked(choice.draw, outputs, available, dice)
 
     def judge(self, outputs: Tensor, available: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """The log-probability of each action, and the entropy."""

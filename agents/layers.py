@@ -56,8 +56,7 @@ class NearestFirst(nn.Module):
 
     def forward(self, obs: Tensor) -> Tensor:
         if self.lists and fused(obs) and not obs.requires_grad:
-            rows = nearest_first(as_rows(obs.numpy()), self._table)
-            return torch.from_numpy(rows.reshape(obs.shape))
+            return torch.from_numpy(self.of_array(obs.numpy()))
         for start, count, width in self.lists:
             end = start + count * width
             entities = obs[..., start:end].unflatten(-1, (count, width))
@@ -66,6 +65,9 @@ class NearestFirst(nn.Module):
             ordered = entities.gather(-2, order).flatten(-2)
             obs = torch.cat([obs[..., :start], ordered, obs[..., end:]], -1)
         return obs
+
+    def of_array(self, obs: np.ndarray) -> np.ndarray:
+        return nearest_first(as_rows(obs), self._table).reshape(obs.shape) if self.lists else obs
 
 
 class Dense(nn.Module):

@@ -59,7 +59,7 @@ class PPOSettings(OnPolicySettings):
     """Give the actor and the critic a GRU, trained over whole episodes."""
     lr_halving: Count = 1_000_000
     """The learning rate is lr / (1 + n / this) after n steps of this learner."""
-    epochs: Count = 5
+    epochs: Count = 4
     """Passes over each batch."""
     clip: Weight = 0.2
     """How far a probability ratio may move from 1 and still be rewarded."""
