@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ import torch
 
 from selfplay.agents.base import Learner
 from selfplay.agents.episodes import Episodes
-from selfplay.agents.threads import helped_by, one_thread_each, together
+from selfplay.agents.threads import helped_by, one_thread_each
 from selfplay.envs.base import World
 from selfplay.rollout import Match, Played, play_shard, shards
 
@@ -34,13 +34,13 @@ def on(device: str) -> contextlib.AbstractContextManager[object]:
 
 
 class Crew:
-    """Plays in this thread, and shares updates among `threads`."""
+    """Plays in this thread, and shares updates among `threads` others."""
 
     def __init__(self, world: World, device: str = "cpu", threads: int = 1) -> None:
         self.world, self.device = world, device
         # Freeing a large block makes glibc keep later ones, which saves a tenth of an update.
         np.empty(30_000_000, np.uint8)
-        self._helpers = ThreadPoolExecutor(threads - 1) if threads > 1 else None
+        self._helpers = ThreadPoolExecutor(threads) if threads > 1 else None
 
     def play(self, matches: Sequence[Match], rng: np.random.Generator | None) -> list[Played]:
         """Greedily, unless given `rng`, from which each shard gets a stream of its own."""
@@ -55,8 +55,11 @@ class Crew:
             return build()
 
     def update(self, lessons: Sequence[Lesson]) -> list[dict[str, float]]:
-        with helped_by(self._helpers):
-            return together([functools.partial(self._update, lesson) for lesson in lessons])
+        if self._helpers is None:
+            return [self._update(lesson) for lesson in lessons]
+        # This thread only waits, since it could not help with a lesson that is still going on.
+        begun = [self._helpers.submit(copy_context().run, self._update, each) for each in lessons]
+        return [update.result() for update in begun]
 
     def close(self) -> None:
         if self._helpers:

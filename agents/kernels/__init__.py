@@ -4,12 +4,23 @@ PyTorch spends more on calling operations this small than on doing them, and its
 matrices at half the speed of Numba's OpenBLAS on AMD processors.
 """
 
+import zlib
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
 Arrays = tuple[np.ndarray, ...]
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "nsz"})
+_CHECKSUM = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+
+
+def kernel(function: Any) -> Any:
+    """Compiled once, and cached under a name that changes with any kernel that it may call."""
+    function.__qualname__ += f"_{_CHECKSUM:08x}"
+    options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz"}}
+    return njit(cache=True, **options)(function)
 
 
 def as_rows(array: np.ndarray) -> np.ndarray:
