@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from selfplay.agents.base import Spaces, TorchPolicy, weighted_mean
+from selfplay.agents.base import Policy, Spaces, TorchPolicy, weighted_mean
 from selfplay.agents.distributions import Choice, distribution_for
 from selfplay.agents.episodes import Episodes
 from selfplay.agents.kernels import as_rows, choice
 from selfplay.agents.kernels.pooling import Pool
+from selfplay.agents.kernels.stages import Stage
 from selfplay.agents.layers import NearestFirst, Trunk
 from selfplay.agents.perceptron import RELU, arrays_of, as_net, fused, linear, through
 from selfplay.agents.pullback import Pullback, by_autograd, learning, row_cost
@@ -45,19 +47,11 @@ class Actor(TorchPolicy):
         outputs, memory = self.trunk.step(self.prepare(obs), memory)
         return self.distribution.sample(outputs, available, rng), memory
 
-    def act(
-        self,
-        obs: np.ndarray,
-        available: np.ndarray,
-        memory: np.ndarray,
-        rng: np.random.Generator | None,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Without tensors where it can, since making them would take longer than the network."""
+    def for_playing(self) -> Policy:
         trunk, distribution = self.trunk, self.distribution
         if self.memory_size or not isinstance(distribution, Choice) or not fused(trunk.head.bias):
-            return super().act(obs, available, memory, rng)
-        done = trunk.stage(None, trunk.embed).run(self.prepare.of_array(obs), noted=False)
-        return distribution.pick(done.outputs, available.copy(), rng), memory
+            return self
+        return ArrayActor(self.agents, self.prepare, trunk.stage(None, trunk.embed), distribution)
 
     def judge(self, rows: Rows) -> tuple[Tensor, Tensor]:
         """The log-probability of each action in the rows, and the entropy."""
@@ -89,6 +83,29 @@ class Actor(TorchPolicy):
             return gradient(slope.reshape(logits.shape))
 
         return Pullback([each.reshape(actions.shape) for each in judged], through_logits)
+
+
+class ArrayActor(NamedTuple):
+    """An actor's copy that makes no tensors, which would take longer than its network does."""
+
+    agents: int
+    prepare: NearestFirst
+    network: Stage
+    distribution: Choice
+
+    def first_memory(self, worlds: int) -> np.ndarray:
+        return np.zeros((worlds, self.agents, 0), np.float32)
+
+    def act(
+        self,
+        obs: np.ndarray,
+        available: np.ndarray,
+        memory: np.ndarray,
+        rng: np.random.Generator | None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        logits = self.network.run(self.prepare.of_array(obs), noted=False).outputs
+        # Kernels would be compiled anew for a read-only mask.
+        return self.distribution.pick(logits, available.copy(), rng), memory
 
 
 class Critic(nn.Module):

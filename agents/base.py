@@ -63,6 +63,10 @@ class TorchPolicy(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         raise NotImplementedError
 
+    def for_playing(self) -> Policy:
+        """What acts as this does until its next update, and may be quicker."""
+        return self
+
     def first_memory(self, worlds: int) -> np.ndarray:
         return np.zeros((worlds, self.agents, self.memory_size), np.float32)
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from selfplay import curricula
-from selfplay.agents.base import Learner
+from selfplay.agents.base import Learner, Policy
 from selfplay.agents.episodes import Episodes
 from selfplay.assembly import held_out, make_learner
 from selfplay.config import Config
@@ -65,9 +65,7 @@ class Loop:
             counts.steps += sum(result.episodes.steps for result in results)
             return results
 
-        room = Classroom(
-            counts.steps, [learner.policy for learner in self.learners], play, planning
-        )
+        room = Classroom(counts.steps, self._players(), play, planning)
         closing = config.target_after is not None and counts.steps >= config.target_after
         curriculum = Targets(config, self.crew.world, planning) if closing else self.curriculum
         proposal = curriculum.propose(config.worlds, room)
@@ -102,8 +100,11 @@ class Loop:
 
     def evaluate(self) -> Outcomes:
         """Every learner, greedily, on the held-out tasks."""
-        matches = [Match(each.policy, self._held_out, record="outcomes") for each in self.learners]
+        matches = [Match(each, self._held_out, record="outcomes") for each in self._players()]
         return Outcomes.join([played.outcomes for played in self.crew.play(matches, None)])
+
+    def _players(self) -> list[Policy]:
+        return [learner.policy.for_playing() for learner in self.learners]
 
     def _update(
         self, material: dict[str, tuple[Episodes, Episodes | None]], rng: np.random.Generator

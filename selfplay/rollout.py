@@ -127,12 +127,14 @@ def rollout(
                 array.take(rest, 0) for array in (playing, obs, available, memory)
             )
 
+    places = np.concatenate([time * count + worlds for time, worlds in enumerate(players)])
+
     def padded(arrays: list[np.ndarray]) -> np.ndarray:
-        whole = np.zeros((len(arrays), count, *arrays[0].shape[1:]), arrays[0].dtype)
-        rows = players[-len(arrays) :]
-        time = np.arange(len(rows)).repeat([len(worlds) for worlds in rows])
-        whole[time, np.concatenate(rows)] = np.concatenate(arrays)
-        return whole
+        """One for each step, and perhaps first one for the start."""
+        rows, skipped = np.concatenate(arrays), (len(players) - len(arrays)) * count
+        whole = np.zeros((len(arrays) * count, *rows.shape[1:]), rows.dtype)
+        whole[places[skipped:] - skipped] = rows
+        return whole.reshape(len(arrays), count, *rows.shape[1:])
 
     episodes = Episodes(
         **{name: padded([getattr(step, name) for step in steps]) for name in SEEN},

@@ -43,15 +43,15 @@ class SelfPlay:
         alice = agents.make(config.teacher_algo, hers, own, rng)
         stop = agents.make("ippo", its, config.stop, rng)
         self.teachers: dict[str, Learner] = {"alice": alice, "stop": stop}
-        self._teacher = Teacher(alice.policy, stop.policy, hers.actions)
         self._chance = Teacher(Chance(hers), Chance(its), hers.actions)
         self._frontier, self._budget = Pool(FRONTIER), Budget(config.teaching, world.spec.limit)
         self._iteration, self._target_success = 0, 0.0
 
     def take_turn(self, count: int, room: Classroom, random: bool = False) -> Turn:
         starts = Tasks.bare(self._world.arena.starts(count, room.rng), self._budget.for_alice())
-        teacher, favourites = self._chance if random else self._teacher, self._favourites(count)
-        matches = []
+        alice, stop = (self.teachers[name].policy.for_playing() for name in ("alice", "stop"))
+        teacher = self._chance if random else Teacher(alice, stop, self._chance.actions)
+        favourites, matches = self._favourites(count), []
         for target in np.unique(favourites):
             brief = Brief(self._settings.zone_only, self._targets, target)
             wrap = functools.partial(Teaching, brief=brief)
