@@ -68,7 +68,9 @@ class Choice:
         return best(outputs, available)
 
     def sample(self, outputs: Tensor, available: Tensor, rng: np.random.Generator) -> Tensor:
-        return torch.as_tensor(self.pick(outputs.numpy(force=True), available.numpy(force=True), rng))
+        return torch.as_tensor(
+            self.pick(outputs.numpy(force=True), available.numpy(force=True), rng)
+        )
 
     def pick(
         self, outputs: np.ndarray, available: np.ndarray, rng: np.random.Generator | None

@@ -77,8 +77,8 @@ class A2CSettings(OnPolicySettings):
     """Learning rate."""
     gamma: Share = 0.95
     """Discount."""
-    entropy: Weight = 0.03
-    """Weight of the entropy bonus."""
+    entropy: Weight = 0.1
+    """Weight of the entropy bonus. With much less, policies collapse in battles."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +87,7 @@ class ACKTRSettings(A2CSettings):
     """The longest step, as a share of the natural gradient."""
     minibatches: Count = 4
     """Gradient steps on each batch, of which every step is used once."""
-    entropy: Weight = 0.01
+    entropy: Weight = 0.03
     """Weight of the entropy bonus."""
     trust_region: Weight = 1e-3
     """The KL divergence that one step may cause."""

@@ -72,5 +72,7 @@ class Crew:
 
     def _update(self, lesson: Lesson) -> dict[str, float]:
         # A helper would not know the device, and a GPU needs none.
-        with on(self.device), helped_by(self._helpers if self.device == "cpu" else None):
+        helped = helped_by(self._helpers if self.device == "cpu" else None)
+        # The loop reports a learner that diverges, more clearly than NumPy's warnings.
+        with on(self.device), helped, np.errstate(invalid="ignore", over="ignore"):
             return lesson.learner.update(lesson.episodes, lesson.demonstrations, lesson.rng)

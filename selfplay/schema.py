@@ -62,6 +62,8 @@ def checked(name: str, value: Any, hint: Any) -> Any:
         return dataclasses.replace(value, **fields)
     if hint in (int, float):
         number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+        if number and 2**63 <= abs(value) < math.inf:
+            raise UserError(f"{name} is too large; the limit is 9e18")
         fits = number and abs(value) < 2**63 and (hint is float or value % 1 == 0)
     else:
         fits = isinstance(value, (str, os.PathLike) if hint is Path else hint)

@@ -1,12 +1,15 @@
 """What every learner promises."""
 
 import dataclasses
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnxruntime
 import pytest
 
+import selfplay
 from selfplay import agents
+from selfplay.agents import threads
 from selfplay.agents.episodes import DONE, SEEN
 from selfplay.analysis.exporting import as_onnx
 from selfplay.envs.base import Entities
@@ -113,6 +116,30 @@ def test_it_goes_on_exactly_from_a_saved_state(algo, changes, tmp_path):
     reports = [toys.practise(learner, toy, 2, count=16, seed=5) for learner in (first, second)]
     assert reports[0] == reports[1] != {}
     assert_same_state(first.state_dict(), second.state_dict())
+
+
+@every_learner
+def test_threads_change_no_bit_when_its_work_is_cut_into_jobs(algo, changes, monkeypatch):
+    monkeypatch.setattr(threads, "JOB", 200_000)
+    toy = toys.cue_game(steps=3)
+    alone, helped = (toys.learner_for(algo, toy, **changes) for _ in range(2))
+    with threads.one_thread_each(), ThreadPoolExecutor(3) as pool:
+        toys.practise(alone, toy, 1, count=100)
+        with threads.helped_by(pool):
+            toys.practise(helped, toy, 1, count=100)
+    assert_same_state(alone.state_dict(), helped.state_dict())
+
+
+@pytest.mark.parametrize("algo", ["mappo", "qmix"])
+@pytest.mark.parametrize("seed", [None, 0])
+def test_its_copy_for_playing_acts_as_it_does(algo, seed):
+    world = selfplay.envs.make("spread")
+    policy, tasks = toys.learner_for(algo, world).policy, world.sample(9, np.random.default_rng(0))
+    own, copied = (
+        rollout(world, each, tasks, None if seed is None else np.random.default_rng(seed)).episodes
+        for each in (policy, policy.for_playing())
+    )
+    assert_same_state(vars(own), vars(copied))
 
 
 @pytest.mark.parametrize("algo", agents.LEARNERS)
