@@ -29,7 +29,8 @@ class Mixer(nn.Module):
     def pullback(self, q: np.ndarray, state: np.ndarray) -> Pullback:
         """Its gradient begins with that of `q`."""
         given = torch.as_tensor(q).requires_grad_()
-        return by_autograd([self(given, torch.as_tensor(state))], [given, *self.parameters()])
+        mixed = self.forward(given, torch.as_tensor(state))
+        return by_autograd([mixed], [given, *self.parameters()])
 
 
 class SumMixer(Mixer):
