@@ -15,7 +15,7 @@ from selfplay.agents.episodes import Episodes
 from selfplay.agents.kernels import as_rows, choice
 from selfplay.agents.kernels.pooling import Pool
 from selfplay.agents.kernels.stages import Stage
-from selfplay.agents.layers import NearestFirst, Trunk
+from selfplay.agents.layers import Dense, NearestFirst, Trunk
 from selfplay.agents.perceptron import RELU, arrays_of, as_net, fused, linear, through
 from selfplay.agents.pullback import Pullback, by_autograd, learning, row_cost
 from selfplay.agents.returns import ReturnScale, lambda_returns
@@ -126,7 +126,7 @@ class Critic(nn.Module):
         size = spaces.state_size * central
         self.embed_state = linear(size, hidden, RELU, rng) if size else None
         self.scale = ReturnScale(settings.value_norm)
-        self._recurrent, self._cost = recurrent, row_cost(self)
+        self._cost = row_cost(self)
 
     def forward(self, rows: Rows) -> Tensor:
         """Values on the critic's own scale: [M, N], or [M, 1] if central."""
@@ -178,7 +178,8 @@ class Critic(nn.Module):
 
     def _values(self, rows: Rows) -> np.ndarray:
         table = {"views": rows["obs"].numpy(force=True), "state": rows["state"].numpy(force=True)}
-        steps = Steps(table, np.arange(len(rows)), rows.lengths if self._recurrent else None)
+        lengths = None if isinstance(self.trunk.core, Dense) else rows.lengths
+        steps = Steps(table, np.arange(len(rows)), lengths)
         agents, judge = rows["obs"].shape[1], torch.no_grad()(self.pullback)
         cuts = steps.cuts(len(rows) * agents * self._cost, agents)
         judged = together([functools.partial(judge, part) for part in steps.split(cuts)])
@@ -195,7 +196,7 @@ def experience(actor: Actor, critic: Critic, episodes: Episodes) -> Rows:
 def lessons(actor: Actor, own: Episodes, shown: Episodes | None, weight: float) -> Rows | None:
     """Demonstrated rows, with a weight for an advantage. It fades as the learner fails less.
 
-    A teacher's path is what first gets a learner going, but it is a detour for one that succeeds.
+    A teacher's path is a detour for a learner that succeeds.
     """
     if not shown or not weight:
         return None

@@ -3,7 +3,7 @@
 import importlib.util
 import itertools
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -18,6 +18,7 @@ CHANGEABLE = (
     *("steps", "until_success", "checkpoint_seconds"),
     *("threads", "workers", "ray_address", "device"),
 )
+_TEACHER = settings.PPOSettings(lr=2e-3, lr_halving=2_000_000, gamma=1.0, gae_lambda=0.9, epochs=1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,25 +83,10 @@ class Config:
 
     teaching: TeachingSettings = TeachingSettings()
     """The selfplay and random-alice curricula."""
-    alice: settings.PPOSettings = settings.PPOSettings(
-        hidden=64,
-        lr=2e-3,
-        lr_halving=2_000_000,
-        gamma=1.0,
-        gae_lambda=0.9,
-        epochs=1,
-        entropy=0.04,
-    )
+    alice: settings.PPOSettings = replace(_TEACHER, hidden=64, minibatches=4, entropy=0.04)
     """Alice, if she is mappo or ippo. Otherwise she has her algorithm's settings, undiscounted."""
-    stop: settings.PPOSettings = settings.PPOSettings(
-        recurrent=True,
-        hidden=32,
-        lr=2e-3,
-        lr_halving=2_000_000,
-        gamma=1.0,
-        gae_lambda=0.9,
-        epochs=1,
-        minibatches=2,
+    stop: settings.PPOSettings = replace(
+        _TEACHER, recurrent=True, hidden=32, minibatches=2, entropy=0.02
     )
     """The stop controller."""
     plr: PLRSettings = PLRSettings()

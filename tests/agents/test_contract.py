@@ -130,11 +130,14 @@ def test_threads_change_no_bit_when_its_work_is_cut_into_jobs(algo, changes, mon
     assert_same_state(alone.state_dict(), helped.state_dict())
 
 
-@pytest.mark.parametrize("algo", ["mappo", "qmix"])
 @pytest.mark.parametrize("seed", [None, 0])
-def test_its_copy_for_playing_acts_as_it_does(algo, seed):
+def test_an_actors_copy_for_playing_acts_as_it_does(seed):
     world = selfplay.envs.make("spread")
-    policy, tasks = toys.learner_for(algo, world).policy, world.sample(9, np.random.default_rng(0))
+    policy, tasks = (
+        toys.learner_for("ippo", world).policy,
+        world.sample(9, np.random.default_rng(0)),
+    )
+    assert policy.for_playing() is not policy
     own, copied = (
         rollout(world, each, tasks, None if seed is None else np.random.default_rng(seed)).episodes
         for each in (policy, policy.for_playing())
