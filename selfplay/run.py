@@ -25,7 +25,7 @@ def main(argv: list[str]) -> None:
     if given.resume is None:
         base = Config() if given.config is None else selfplay.load_config(given.config)
         config = flags.parse(base, rest, ABOUT)  # before PyTorch loads, for --help
-        run = selfplay.train(config)
+        run = selfplay.train(config, processes=True)
     else:
         from selfplay.storage.folder import RunFolder
         from selfplay.storage.provenance import refuse_code_in
@@ -42,7 +42,7 @@ def main(argv: list[str]) -> None:
             raise UserError(
                 f"{name} cannot change when a run resumes; start a new one with --init-from"
             )
-        run = selfplay.resume(given.resume, **changes)
+        run = selfplay.resume(given.resume, processes=True, **changes)
     path, summary = shlex.quote(str(run.path)), run.summary
     print(f"Finished after {summary['steps']:,} steps and {summary['seconds']:.0f} s.")
     for name in run.scores:

@@ -35,18 +35,24 @@ Callback = Callable[[int, dict[str, float]], object]
 
 
 def train(
-    config: Config | None = None, quiet: bool = False, *, callbacks: Iterable[Callback] = ()
+    config: Config | None = None,
+    quiet: bool = False,
+    *,
+    callbacks: Iterable[Callback] = (),
+    processes: bool = False,
 ) -> Run:
     """Train in `config.out`, or in a new folder under runs/, and return the run.
 
     Each callback is called as f(step, scalars) after each evaluation. True ends the run.
+    With `processes`, as on the command line, learners and rollouts spread over other processes.
+    Those import this package afresh, so they do not see what you have patched in this one.
     """
     config, started, callbacks = config or Config(), time.monotonic(), _checked(callbacks)
     if config.out is not None:
         RunFolder(config.out).refuse_if_used()
     config = fitted(config)
     made, record = inherited(config, Provenance(map_text=maps.text_of(config.env))), LoggerState()
-    with _announced(quiet), _assembled(config, made, refuse_unread=True) as loop:
+    with _announced(quiet), _assembled(config, made, processes, refuse_unread=True) as loop:
         if config.init_from is not None:
             warm_start(loop.learners, config.init_from)
         _refuse_unmeasured(loop, record)
@@ -61,6 +67,7 @@ def resume(
     quiet: bool = False,
     *,
     callbacks: Iterable[Callback] = (),
+    processes: bool = False,
     **changes: Any,
 ) -> Run:
     """Go on from a run's last checkpoint. `steps=N` extends it; see `CHANGEABLE` for the rest."""
@@ -85,7 +92,7 @@ def resume(
                 raise UserError(
                     f"steps counts the whole run, which is at {state['counts']['steps']:,}"
                 )
-        with _announced(quiet), _assembled(config, made) as loop:
+        with _announced(quiet), _assembled(config, made, processes) as loop:
             if state:
                 with assembly.loading_networks(config):
                     loop.load_state_dict(state)
@@ -113,14 +120,18 @@ def _announced(quiet: bool) -> contextlib.AbstractContextManager[object]:
 
 @contextlib.contextmanager
 def _assembled(
-    config: Config, made: Provenance | None = None, refuse_unread: bool = False
+    config: Config,
+    made: Provenance | None = None,
+    processes: bool = False,
+    refuse_unread: bool = False,
 ) -> Iterator[Loop]:
     made, config = made or Provenance(), plugins.completed(config)
     with one_thread_each(), contextlib.closing(spaces.world_as_made(config, made)) as world:
         config = dataclasses.replace(assembly.resolved(config, world), out=None)
         if refuse_unread:
             usage.refuse_unread(config, assembly.defaults_in(world))
-        with contextlib.closing(assembly.make_executor(config, world, made.map_text)) as executor:
+        executor = assembly.make_executor(config, world, made.map_text, processes)
+        with contextlib.closing(executor):
             yield Loop(config, executor)
 
 

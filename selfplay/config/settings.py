@@ -89,7 +89,7 @@ class Config:
     checkpoint_seconds: Weight = 20
     """Time between checkpoints."""
     threads: Annotated[int, Within(1, 1024)] | None = None
-    """Threads that share the updates: by default one for each core."""
+    """Cores to use, in threads and processes: by default all. Results do not depend on it."""
     workers: Annotated[int, Within(0, 1024)] = 0
     """Ray actors that play rollouts. With 0, this process plays them."""
     ray_address: str | None = None

@@ -16,6 +16,7 @@ from selfplay.config import Config, plugins
 from selfplay.engine.executor import Executor
 from selfplay.engine.fixed import FixedExecutor
 from selfplay.engine.machine import cores, free_memory
+from selfplay.engine.processes import ProcessExecutor
 from selfplay.engine.streams import Stream, generator
 from selfplay.envs.base import Spec, World
 from selfplay.envs.device import runs_on_device
@@ -56,14 +57,21 @@ def loading_networks(config: Config) -> Iterator[None]:
         ) from error
 
 
-def make_executor(config: Config, world: World, map_text: str | None = None) -> Executor:
+def make_executor(
+    config: Config, world: World, map_text: str | None = None, processes: bool = False
+) -> Executor:
+    again, threads = functools.partial(make_world, config, map_text), config.threads or cores()
     if config.workers or config.ray_address:
         from selfplay.engine.cluster import RayExecutor
 
-        return RayExecutor(world, config, functools.partial(make_world, config, map_text))
+        return RayExecutor(world, config, again)
     if _plays_on_gpu(config, world):
         return FixedExecutor(world, config.device)
-    return Executor(world, config.device, config.threads or cores())
+    # A user's code may keep state in its module, and their simulator may not bear a second copy.
+    ours = runs_on_device(world) and not plugins.modules(config)
+    if processes and ours and threads > 1 and config.device == "cpu":
+        return ProcessExecutor(world, threads, again)
+    return Executor(world, config.device, threads)
 
 
 def _plays_on_gpu(config: Config, world: World) -> bool:

@@ -1,26 +1,21 @@
 """Rollouts in Ray actors, and on a cluster also updates and the runs of a sweep."""
 
 import contextlib
-import io
+import functools
 import logging
 import os
-import pickle
 import socket
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
-import numba
-import numpy as np
 import psutil
-import torch
 
-from selfplay.agents.base import Learner, TorchPolicy
-from selfplay.agents.episodes import Episodes
-from selfplay.agents.threads import one_thread_each
+from selfplay.agents.base import Learner
 from selfplay.config import Config
-from selfplay.engine.executor import Executor, Job, UpdateJob
+from selfplay.engine.executor import Executor, Job
 from selfplay.engine.machine import cores
-from selfplay.engine.rollout import Rollout, RolloutJob, play_shard
+from selfplay.engine.remote import Host, Hosted, Player, packed
+from selfplay.engine.rollout import Rollout
 from selfplay.envs.base import World
 from selfplay.errors import UserError
 
@@ -34,79 +29,6 @@ except ImportError:
 
 RESTARTS = 20  # of each worker, so that an env that always crashes does end the run
 ONE_THREAD = {"env_vars": dict.fromkeys(("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")}
-
-
-class _Packer(pickle.Pickler):
-    """Sends each tensor as its own numbers, on no device, and not as a view of a larger one."""
-
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, torch.nn.Parameter):
-            return torch.nn.Parameter, (value.detach(), False)
-        if isinstance(value, torch.Tensor):
-            return torch.tensor, (value.numpy(force=True),)
-        return NotImplemented
-
-
-def _packed(value: object) -> bytes:
-    buffer = io.BytesIO()
-    _Packer(buffer).dump(value)
-    return buffer.getvalue()
-
-
-class Player:
-    """It holds nothing but a world, so when one dies its shard is simply played again."""
-
-    def __init__(self, make_world: Callable[[], World]) -> None:
-        numba.set_num_threads(1)
-        self._world = make_world()
-
-    @one_thread_each()
-    def play(self, policy: bytes, rollout: RolloutJob, rng: np.random.Generator | None) -> Rollout:
-        return play_shard(self._world, rollout._replace(policy=pickle.loads(policy)), rng)
-
-
-class Host:
-    """Holds a learner and its replay on some node."""
-
-    def build(self, build: Callable[[], Learner]) -> tuple[None, bytes]:
-        self._learner = build()
-        return None, _packed(self._learner.policy)
-
-    @one_thread_each()
-    def call(self, method: str, arguments: bytes) -> tuple[bytes, bytes]:
-        result = getattr(self._learner, method)(*pickle.loads(arguments))
-        return _packed(result), _packed(self._learner.policy)
-
-
-class Hosted:
-    """Stands in for a learner on another node, with a copy of its latest policy."""
-
-    def __init__(self, build: Callable[[], Learner]) -> None:
-        self._host = ray.remote(Host).options(num_cpus=0, scheduling_strategy="SPREAD").remote()
-        with _explained():
-            self.policy: TorchPolicy = pickle.loads(ray.get(self._host.build.remote(build))[1])
-
-    def start(self, method: str, *arguments: Any) -> Callable[[], Any]:
-        """Begin a call, and return what waits for its result."""
-        pending = self._host.call.remote(method, _packed(arguments))
-
-        def wait() -> Any:
-            with _explained():
-                result, self.policy = map(pickle.loads, ray.get(pending))
-            return result
-
-        return wait
-
-    def update(
-        self, episodes: Episodes, demonstrations: Episodes | None, rng: np.random.Generator
-    ) -> dict[str, float]:
-        return self.start("update", episodes, demonstrations, rng)()
-
-    def state_dict(self) -> dict[str, Any]:
-        return self.start("state_dict")()
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.start("load_state_dict", state)()
 
 
 class RayExecutor(Executor):
@@ -127,16 +49,10 @@ class RayExecutor(Executor):
             self._connection = stack.pop_all()
 
     def host(self, build: Callable[[], Learner]) -> Learner:
-        return Hosted(build) if self._hosting else super().host(build)
-
-    def update(self, jobs: Sequence[UpdateJob]) -> list[dict[str, float]]:
-        away = {
-            k: learner.start("update", *given)
-            for k, (learner, *given) in enumerate(jobs)
-            if isinstance(learner, Hosted)
-        }
-        here = iter(super().update([job for k, job in enumerate(jobs) if k not in away]))
-        return [away[k]() if k in away else next(here) for k in range(len(jobs))]
+        if not self._hosting:
+            return super().host(build)
+        host = ray.remote(Host).options(num_cpus=0, scheduling_strategy="SPREAD").remote()
+        return Hosted(functools.partial(_begin, host), build)
 
     def close(self) -> None:
         super().close()
@@ -146,7 +62,7 @@ class RayExecutor(Executor):
 
     def _play(self, jobs: list[Job]) -> list[Rollout]:
         policies = {id(rollout.policy): rollout.policy for rollout, _ in jobs}
-        sent = {key: ray.put(_packed(policy)) for key, policy in policies.items()}
+        sent = {key: ray.put(packed(policy)) for key, policy in policies.items()}
 
         def submit(player: Any, job: Job) -> Any:
             rollout, rng = job
@@ -154,6 +70,11 @@ class RayExecutor(Executor):
 
         with _explained():
             return list(ray.util.ActorPool(self.players).map(submit, jobs))
+
+
+def _begin(actor: Any, method: str, *arguments: Any) -> Callable[[], Any]:
+    pending = getattr(actor, method).remote(*arguments)
+    return _explained()(functools.partial(ray.get, pending))
 
 
 @contextlib.contextmanager

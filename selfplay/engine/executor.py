@@ -1,4 +1,4 @@
-"""Who plays the rollouts and runs the updates: this process, unless Ray takes over."""
+"""Who plays the rollouts and runs the updates: this process, unless others take over."""
 
 import contextlib
 import itertools
@@ -13,6 +13,7 @@ import torch
 from selfplay.agents.base import Learner
 from selfplay.agents.episodes import Episodes
 from selfplay.agents.threads import helped_by, one_thread_each
+from selfplay.engine.remote import Hosted
 from selfplay.engine.rollout import Rollout, RolloutJob, play_shard, shards
 from selfplay.envs.base import World
 
@@ -31,13 +32,17 @@ def on(device: str) -> contextlib.AbstractContextManager[object]:
     return contextlib.nullcontext() if device == "cpu" else torch.device(device)
 
 
+def keep_freed_memory() -> None:
+    """Freeing a large block makes glibc keep later ones, which saves a tenth of an update."""
+    np.empty(30_000_000, np.uint8)
+
+
 class Executor:
     """Plays in this thread, and on a CPU shares updates among `threads` others."""
 
     def __init__(self, world: World, device: str = "cpu", threads: int = 1) -> None:
         self.world, self.device = world, device
-        # Freeing a large block makes glibc keep later ones, which saves a tenth of an update.
-        np.empty(30_000_000, np.uint8)
+        keep_freed_memory()
         self._helpers = ThreadPoolExecutor(threads) if threads > 1 and device == "cpu" else None
 
     def play(self, jobs: Sequence[RolloutJob], rng: np.random.Generator | None) -> list[Rollout]:
@@ -52,12 +57,18 @@ class Executor:
         with on(self.device):
             return build()
 
+    def placed(self, learners: list[Learner]) -> list[Learner]:
+        """Before each iteration: the hosted learners, with a stand-in for any that now moves."""
+        return learners
+
     def update(self, jobs: Sequence[UpdateJob]) -> list[dict[str, float]]:
-        if self._helpers is None:
-            return [self._update(job) for job in jobs]
-        # This thread only waits, since it could not help with an update that is still going on.
-        begun = [self._helpers.submit(copy_context().run, self._update, each) for each in jobs]
-        return [update.result() for update in begun]
+        away = {
+            k: learner.start("update", *given)
+            for k, (learner, *given) in enumerate(jobs)
+            if isinstance(learner, Hosted)
+        }
+        here = iter(self._update_here([job for k, job in enumerate(jobs) if k not in away]))
+        return [away[k]() if k in away else next(here) for k in range(len(jobs))]
 
     def close(self) -> None:
         if self._helpers:
@@ -67,6 +78,13 @@ class Executor:
         # Starting Numba's threads would otherwise undo the limit, since it shares PyTorch's OpenMP.
         with on(self.device), one_thread_each():
             return [play_shard(self.world, *job) for job in jobs]
+
+    def _update_here(self, jobs: list[UpdateJob]) -> list[dict[str, float]]:
+        if self._helpers is None:
+            return [self._update(job) for job in jobs]
+        # This thread only waits, since it could not help with an update that is still going on.
+        begun = [self._helpers.submit(copy_context().run, self._update, each) for each in jobs]
+        return [update.result() for update in begun]
 
     def _update(self, job: UpdateJob) -> dict[str, float]:
         learner, episodes, demonstrations, rng = job

@@ -65,6 +65,7 @@ class Loop:
     def iterate(self) -> dict[str, float]:
         """Returns this iteration's scalars."""
         config, counts, clock = self.config, self.counts, [time.perf_counter()]
+        self.learners = self.executor.placed(self.learners)
         streams = (Stream.CURRICULUM, Stream.PLAY, Stream.UPDATE)
         planning, playing, updating = (generator(config.seed, s, counts.iteration) for s in streams)
 

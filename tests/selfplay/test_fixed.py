@@ -260,7 +260,9 @@ def test_a_run_resumes_exactly_and_then_goes_on_in_the_ordinary_executor(
     monkeypatch.setattr(teacher, "READY", -1)
     monkeypatch.setattr(fixed, "LEAST", 8)
     with monkeypatch.context() as patch:
-        patch.setattr(assembly, "make_executor", lambda _, world, text: FixedExecutor(world, "cpu"))
+        patch.setattr(
+            assembly, "make_executor", lambda _, world, *rest: FixedExecutor(world, "cpu")
+        )
         whole = train(tmp_path / "whole", steps=1000, **changes)
         train(tmp_path / "cut", steps=1, **changes)
         selfplay.resume(tmp_path / "cut", steps=1000, quiet=True)
