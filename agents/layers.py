@@ -26,9 +26,9 @@ def with_ids(*parts: Tensor, count: int | None = None) -> Tensor:
     return torch.cat([*parts, ids.expand(steps, -1, -1)], -1)
 
 
-def with_state(batch: Rows, wanted: bool, prefix: str = "") -> Tensor:
+def with_state(batch: Rows, wanted: bool) -> Tensor:
     """Each agent's observation, followed by the state if that is `wanted` and the world has one."""
-    obs = batch[f"{prefix}obs"]
+    obs = batch["obs"]
     if not (wanted and batch.stored("state").numel()):
         return obs
-    return torch.cat([obs, batch[f"{prefix}state"][:, None].expand(-1, obs.shape[1], -1)], -1)
+    return torch.cat([obs, batch["state"][:, None].expand(-1, obs.shape[1], -1)], -1)

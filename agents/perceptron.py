@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from torch.nn.modules import module as hooks
 
 from selfplay.agents import kernels
-from selfplay.agents.kernels.perceptron import BESIDE, LINEAR, MEAN, RECTIFIED, perceptron
+from selfplay.agents.kernels.perceptron import perceptron
+from selfplay.agents.kernels.stack import LINEAR, MEAN, RECTIFIED
 
 RELU = math.sqrt(2)  # the gain that keeps a signal's size through a ReLU
 
@@ -27,18 +28,8 @@ class MeanOverAgents(nn.Module):
         return inputs.mean(-2)
 
 
-class BesideOthers(nn.Module):
-    """Appends to each agent's features the mean of its teammates'."""
-
-    def forward(self, inputs: Tensor, theirs: Tensor | None = None) -> Tensor:
-        theirs = inputs if theirs is None else theirs
-        others = (theirs.sum(-2, keepdim=True) - theirs) / max(inputs.shape[-2] - 1, 1)
-        return torch.cat([inputs, others], -1)
-
-
 _LINEAR, _RELU, _SEQUENTIAL = nn.Linear.forward, nn.ReLU.forward, nn.Sequential.forward
-_PERCEPTRON = Perceptron.forward
-_POOLS: dict[object, int] = {MeanOverAgents.forward: MEAN, BesideOthers.forward: BESIDE}
+_PERCEPTRON, _MEAN = Perceptron.forward, MeanOverAgents.forward
 
 
 def linear(
@@ -66,31 +57,12 @@ def through(inputs: Tensor, *layers: nn.Module) -> Tensor:
             weights += found
         elif forward is _RELU and kinds and kinds[-1] == LINEAR:
             kinds[-1] = RECTIFIED
-        elif forward in _POOLS and kinds and max(kinds) < MEAN:
-            kinds.append(_POOLS[forward])
+        elif forward is _MEAN and kinds and MEAN not in kinds:
+            kinds.append(MEAN)
         else:
             inputs = layer(perceptron(inputs, kinds, weights) if kinds else inputs)
             kinds, weights = [], []
     return perceptron(inputs, kinds, weights) if kinds else inputs
-
-
-def beside(pool: nn.Module, own: Tensor, theirs: Tensor, head: nn.Module) -> Tensor:
-    """What `head(pool(own, theirs))` gives for a `BesideOthers`, but sooner.
-
-    The mean of teammates is the team's sum less oneself, so it takes one product for each team.
-    """
-    (first, forward), *rest = _unnested([head])
-    weights = _weights(first) if forward is _LINEAR and kernels.usable(own) else []
-    if not weights or _forward_of(pool) not in _POOLS:
-        return head(pool(own, theirs))
-    (of_own, of_others), bias = weights[0].chunk(2, 1), weights[1]
-    of_others, told = of_others / max(own.shape[-2] - 1, 1), theirs.sum(-2, keepdim=True)
-    of_own, told = (of_own - of_others, told) if theirs is own else (of_own, told - theirs)
-    summed = perceptron(own, [LINEAR], [of_own.contiguous(), bias])
-    summed += told @ of_others.T
-    for k, (layer, forward) in enumerate(rest):
-        summed = summed.relu_() if forward is _RELU and not k else layer(summed)
-    return summed
 
 
 def is_plain_linear(layer: nn.Module) -> bool:

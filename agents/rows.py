@@ -45,6 +45,10 @@ class Rows:
         count = len(self) - len(self.episode_lengths)
         return torch.nonzero_static(self["left"] > 0, size=count)[:, 0]
 
+    def following(self) -> Rows:
+        """Of rows drawn from a replay, those that come one step later."""
+        return Rows({}, self.lengths, lambda name: self.stored(f"next_{name}"), self.view)
+
     def but(self, **columns: Tensor) -> Rows:
         return Rows(self.columns | columns, self.lengths, self.fetch, self.view, self.fixed)
 

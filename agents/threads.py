@@ -9,7 +9,7 @@ import scipy.linalg  # noqa: F401  # Numba's np.dot uses this BLAS, so it must b
 import torch
 from threadpoolctl import ThreadpoolController
 
-JOB = 12_000_000  # multiplications that repay waking a thread, and the Python around them
+JOB = 6_000_000  # multiplications that repay waking a thread, and the Python around them
 BLAS = ThreadpoolController().select(user_api="blas")
 _HELPERS: ContextVar[Executor | None] = ContextVar("helpers", default=None)
 

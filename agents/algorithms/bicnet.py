@@ -8,13 +8,14 @@ from selfplay.agents.algorithms.maddpg import DDPG
 from selfplay.agents.base import Saved, Spaces, averaged
 from selfplay.agents.data.replay import Replay
 from selfplay.agents.episodes import Episodes
-from selfplay.agents.layers import mlp
+from selfplay.agents.layers import mlp, with_state
 from selfplay.agents.networks.deterministic import NoisyActors
 from selfplay.agents.networks.encoders import Encoder, make_encoder
 from selfplay.agents.networks.recurrent import Recurrent
 from selfplay.agents.networks.sets import for_action_critic
 from selfplay.agents.optimiser import WithTarget
 from selfplay.agents.perceptron import through
+from selfplay.agents.rows import Rows
 from selfplay.agents.settings import DDPGSettings
 
 
@@ -52,12 +53,13 @@ class TeamCritic(nn.Module):
         encoder: Encoder | None,
     ) -> None:
         super().__init__()
-        inputs = spaces.obs_size + spaces.state_size * settings.critic_state + spaces.actions
+        self.stated = settings.critic_state
+        inputs = spaces.obs_size + spaces.state_size * self.stated + spaces.actions
         self.net = AcrossAgents(spaces, (inputs, settings.hidden, 1), rng, encoder)
 
-    def forward(self, obs: Tensor, actions: Tensor, replayed: Tensor | None = None) -> Tensor:
+    def forward(self, batch: Rows, actions: Tensor, replayed: Tensor | None = None) -> Tensor:
         """Every Qᵢ depends on all the `actions`, so each agent's actor serves the whole team."""
-        return self.net(torch.cat([obs, actions], -1)).squeeze(-1)
+        return self.net(torch.cat([with_state(batch, self.stated), actions], -1)).squeeze(-1)
 
 
 class BiCNet(Saved):

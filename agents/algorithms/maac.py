@@ -71,7 +71,8 @@ class MAAC(Saved):
     def critic_loss(self, batch: Rows, rng: Random) -> tuple[Tensor, Tensor]:
         """The squared error from y = r + γ(Q′ − α log π′), and the mean of y."""
         settings, actions = self.settings, batch["actions"]
-        obs, next_obs = (with_state(batch, settings.critic_state, when) for when in ("", "next_"))
+        obs = with_state(batch, settings.critic_state)
+        next_obs = with_state(batch.following(), settings.critic_state)
         with torch.no_grad():
             logits = self.actor.target(batch["next_obs"])
             drawn, log_prob = self.choice.sample_with_log_prob(logits, batch["next_available"], rng)

@@ -14,11 +14,36 @@ from selfplay.agents.layers import mlp, with_ids, with_state
 from selfplay.agents.networks.deterministic import NoisyActors
 from selfplay.agents.networks.encoders import Encoder, make_encoder
 from selfplay.agents.networks.sets import action_trunk, for_action_critic
+from selfplay.agents.networks.trunk import TeamTrunk
 from selfplay.agents.noise import Random
 from selfplay.agents.optimiser import WithTarget
-from selfplay.agents.perceptron import BesideOthers, Perceptron, beside
+from selfplay.agents.perceptron import RELU, Perceptron, linear
 from selfplay.agents.rows import Rows
 from selfplay.agents.settings import MADDPGSettings
+
+
+class JointCritic(nn.Module):
+    """The team's one Q, from the state and the mean encoding of each agent's view and action."""
+
+    def __init__(
+        self,
+        spaces: Spaces,
+        settings: MADDPGSettings,
+        rng: np.random.Generator,
+        encoder: Encoder | None,
+    ) -> None:
+        super().__init__()
+        hidden, self.ids = settings.hidden, spaces.agents
+        inputs = spaces.obs_size + spaces.actions + self.ids
+        embed = make_encoder(for_action_critic(encoder, spaces), spaces, inputs, hidden, rng)
+        self.trunk = TeamTrunk(embed, (hidden, 1), False, 0.1, rng)
+        size = spaces.state_size * settings.critic_state
+        self.embed_state = Perceptron(linear(size, hidden, RELU, rng), nn.ReLU()) if size else None
+
+    def forward(self, batch: Rows, actions: Tensor, replayed: Tensor | None = None) -> Tensor:
+        """[M, 1]. All the `actions` change together, as in FACMAC (Peng et al. 2021)."""
+        state = None if self.embed_state is None else self.embed_state(batch["state"])
+        return self.trunk(with_ids(batch["obs"], actions, count=self.ids), state)
 
 
 class CentralCritic(nn.Module):
@@ -32,19 +57,21 @@ class CentralCritic(nn.Module):
         encoder: Encoder | None,
     ) -> None:
         super().__init__()
-        hidden, self.ids = settings.hidden, spaces.agents
-        inputs = spaces.obs_size + spaces.state_size * settings.critic_state
+        hidden, self.ids, self.stated = settings.hidden, spaces.agents, settings.critic_state
+        inputs = spaces.obs_size + spaces.state_size * self.stated
         inputs += spaces.actions + self.ids
         encoder = for_action_critic(encoder, spaces)
         self.embed = Perceptron(make_encoder(encoder, spaces, inputs, hidden, rng), nn.ReLU())
-        self.pool, self.head = BesideOthers(), mlp([2 * hidden, hidden, 1], 0.1, rng)
+        self.head = mlp([2 * hidden, hidden, 1], 0.1, rng)
 
-    def forward(self, obs: Tensor, actions: Tensor, replayed: Tensor | None = None) -> Tensor:
+    def forward(self, batch: Rows, actions: Tensor, replayed: Tensor | None = None) -> Tensor:
         """Each agent's Q, [M, N]. Given `replayed` actions, its teammates take those."""
+        obs = with_state(batch, self.stated)
         theirs = own = self.embed(with_ids(obs, actions, count=self.ids))
         if replayed is not None:
             theirs = self.embed(with_ids(obs, replayed, count=self.ids))
-        return beside(self.pool, own, theirs, self.head).squeeze(-1)
+        others = (theirs.sum(1, keepdim=True) - theirs) / max(own.shape[1] - 1, 1)
+        return self.head(torch.cat([own, others], -1)).squeeze(-1)
 
 
 class DDPG(NamedTuple):
@@ -57,13 +84,12 @@ class DDPG(NamedTuple):
 
     def critic_loss(self, batch: Rows, rng: Random) -> tuple[Tensor, Tensor]:
         """The squared TD error, and the mean target."""
-        code, gamma, next_obs = self.policy.code, self.policy.settings.gamma, batch["next_obs"]
-        stated = self.policy.settings.critic_state
+        code, gamma, after = self.policy.code, self.policy.settings.gamma, batch.following()
         with torch.no_grad():
-            next_actions = code.relaxed(self.actor.target(next_obs), batch["next_available"], rng)
-            next_q = self.critic.target(with_state(batch, stated, "next_"), next_actions)
+            next_actions = code.relaxed(self.actor.target(after["obs"]), after["available"], rng)
+            next_q = self.critic.target(after, next_actions)
             returns = batch["reward"] + gamma * next_q.masked_fill(batch["ends"][:, None], 0)
-        q = self.critic.online(with_state(batch, stated), code.encode(batch["actions"]))
+        q = self.critic.online(batch, code.encode(batch["actions"]))
         error = q - returns
         self.replay.prioritise(batch, error)
         weight = batch["weight"] / error.shape[1]
@@ -73,9 +99,9 @@ class DDPG(NamedTuple):
         """−Q, with a penalty on large outputs and cloning of demonstrated steps."""
         settings, code = self.policy.settings, self.policy.code
         available, taken = batch["available"], batch["actions"]
-        outputs, obs = self.actor.online(batch["obs"]), with_state(batch, settings.critic_state)
+        outputs = self.actor.online(batch["obs"])
         with self.critic.frozen() as critic:
-            q = critic(obs, code.relaxed(outputs, available, rng), code.encode(taken))
+            q = critic(batch, code.relaxed(outputs, available, rng), code.encode(taken))
         losses = settings.output_penalty * outputs.square().mean(-1) - q
         if self.replay.demonstrated:
             cloning = settings.cloning * batch["demonstrated"]
@@ -116,7 +142,8 @@ class MADDPG(Saved):
             embed = make_encoder(encoder, spaces, spaces.obs_size, hidden, rng)
             actors.append(action_trunk(spaces, embed, (hidden, spaces.actions), False, 0.01, rng))
         self.policy = NoisyActors(spaces, settings, actors)
-        self.critic = WithTarget(CentralCritic(spaces, settings, rng, encoder), settings)
+        critic = CentralCritic if settings.own_rewards else JointCritic
+        self.critic = WithTarget(critic(spaces, settings, rng, encoder), settings)
         self.members = [Member(actor, self.policy, settings) for actor in actors]
 
     def update(

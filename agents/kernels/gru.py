@@ -117,7 +117,7 @@ def _forward(
     states: np.ndarray,
 ) -> tuple[np.ndarray, ...]:
     """Fill in the `states`. Return, in order of time, what `_backward` needs."""
-    size, matrix = weight.shape[1], linear.transposed(weight)
+    size, matrix = weight.shape[1], linear.transpose(weight, np.empty_like(weight))
     order, running = by_time(lengths, agents)
     state, first = np.zeros((running[0], size), np.float32), 0
     gates = np.empty((len(states) if saving else len(state), 3 * size), np.float32)

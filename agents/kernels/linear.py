@@ -14,7 +14,7 @@ UNPACKED = 1_000_000 if torch.backends.cpu.get_cpu_capability() == "AVX512" else
 def forward(
     rows: np.ndarray, turned: np.ndarray, bias: np.ndarray, rectified: bool, out: np.ndarray
 ) -> None:
-    """Fill in `out`. `turned` is the layer's matrix, `transposed`."""
+    """Fill in `out`. `turned` is the layer's matrix, transposed."""
     size, floor = _block(turned), ZERO if rectified else np.float32(-np.inf)
     for first in range(0, len(rows), size):
         block = np.dot(rows[first : first + size], turned, out[first : first + size])
@@ -57,9 +57,9 @@ def backward(
 
 
 @kernel
-def transposed(matrix: np.ndarray) -> np.ndarray:
-    """Several times quicker than Numba's `matrix.T.copy()`."""
-    result = np.empty(matrix.shape[::-1], np.float32)
+def transpose(matrix: np.ndarray, into: np.ndarray) -> np.ndarray:
+    """Several times quicker than Numba's `matrix.T.copy()`. `into` is of the same size."""
+    result = into.reshape(matrix.shape[::-1])
     for j in range(len(result)):
         for k in range(len(matrix)):
             result[j, k] = matrix[k, j]

@@ -11,6 +11,7 @@ import torch
 from selfplay.agents.base import Learner, Spaces
 from selfplay.agents.resizing import carry_over
 from selfplay.config import Config
+from selfplay.config.schema import overridden
 from selfplay.engine import spaces
 from selfplay.engine.assembly import loading_networks, make_learner
 from selfplay.errors import UserError, blamed_on_user
@@ -22,12 +23,18 @@ SIZES = ("agents", "obs_size", "state_size", "actions")
 
 
 def fitted(config: Config) -> Config:
-    """A user's env is shown to the networks of another run as they know it."""
-    if config.init_from is None or not config.on_users_env:
+    """With the settings without which the networks of the run that it starts from would not fit."""
+    if config.init_from is None or not RunFolder(config.init_from).checkpoints():
         return config
-    source = RunFolder(config.init_from)
-    plain = bool(source.checkpoints()) and source.config().trains_plain
-    return dataclasses.replace(config, plain_env=config.plain_env or plain)
+    source, changes = RunFolder(config.init_from).config(), {}
+    if config.on_users_env and source.trains_plain:
+        changes["plain_env"] = True
+    for algo in {*config.algos} & {*source.algos}:
+        if not getattr(source.settings_of(algo), "critic_state", True):
+            changes[f"{algo}.critic_state"] = False
+        if algo == "maddpg" and source.maddpg.own_rewards:  # its critic has a value for each agent
+            changes["maddpg.own_rewards"] = True
+    return overridden(config, changes)
 
 
 def inherited(config: Config, made: Provenance) -> Provenance:

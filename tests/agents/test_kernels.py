@@ -14,7 +14,7 @@ from selfplay.agents.distributions import Choice, masked
 from selfplay.agents.networks.encoders import NearestFirst
 from selfplay.agents.networks.recurrent import Memory, Recurrent
 from selfplay.agents.optimiser import Optimiser
-from selfplay.agents.perceptron import BesideOthers, MeanOverAgents, layer_by_layer, linear, through
+from selfplay.agents.perceptron import MeanOverAgents, layer_by_layer, linear, through
 from selfplay.agents.threads import helped_by, one_thread_each, parts, together
 
 either_way = pytest.mark.parametrize("way", [contextlib.nullcontext, layer_by_layer])
@@ -62,16 +62,6 @@ def test_fused_layers_give_gradients_to_whatever_wants_them(learned):
     wanted = [tensors[k].requires_grad_() for k in learned]
     found, expected = through(inputs, *layers), layers(inputs)
     torch.testing.assert_close(with_gradients(found, wanted), with_gradients(expected, wanted))
-
-
-@given(st.integers(1, 5), st.integers(1, 40), st.integers(1, 120), st.integers(2, 6))
-def test_the_mean_of_teammates_has_the_outputs_and_gradients_of_pytorchs(agents, size, rows, last):
-    rng, relu = np.random.default_rng(0), torch.nn.ReLU()
-    layers = [linear(3, size, 1, rng), relu, BesideOthers(), linear(2 * size, 2, 1, rng), relu]
-    theirs = torch.nn.Sequential(*layers[:last] if last < 6 else layers[::2][:2])
-    inputs = noise(rng, rows, agents, 3)
-    wanted, both = [inputs, *theirs.parameters()], (through(inputs, *theirs), theirs(inputs))
-    torch.testing.assert_close(*(with_gradients(each, wanted) for each in both))
 
 
 @either_way

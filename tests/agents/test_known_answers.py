@@ -173,15 +173,28 @@ def test_maddpg_finds_the_bottom_of_a_bowl(noise):
 
 
 @pytest.mark.parametrize("replaying", [False, True])
-def test_the_critic_of_maddpg_sees_own_encoding_beside_the_mean_of_teammates(replaying):
+def test_with_own_rewards_maddpgs_critic_sees_own_encoding_beside_the_mean_of_teammates(replaying):
     toy, rng = toys.cue_game(team=3), np.random.default_rng(0)
-    critic = toys.learner_for("maddpg", toy).critic.online
+    critic = toys.learner_for("maddpg", toy, own_rewards=True).critic.online
     obs, actions, replayed = torch.tensor(rng.normal(size=(3, 5, 3, 3)), dtype=torch.float32)
     own = critic.embed(with_ids(obs, actions))
     mates = critic.embed(with_ids(obs, replayed)) if replaying else own
     expected = critic.head(torch.cat([own, (mates.roll(1, 1) + mates.roll(2, 1)) / 2], -1))
-    found = critic(obs, actions, replayed if replaying else None)
+    found = critic(
+        Rows({"obs": obs, "state": torch.empty(5, 0)}, None),
+        actions,
+        replayed if replaying else None,
+    )
     torch.testing.assert_close(found, expected[..., 0])
+
+
+def test_maddpgs_one_value_for_the_team_is_the_bowl_in_both_agents_actions():
+    toys.practise(learner := toys.learner_for("maddpg", bowl()), bowl(), 120)
+    obs = torch.tensor(toys.play(learner, bowl(), 3, None).episodes.obs[0])
+    actions = torch.tensor([[0.5, 0.5], [0.1, 0.5], [0.5, 0.1]])[..., None]
+    values = learner.critic.online(Rows({"obs": obs}, None), actions)
+    assert values.shape == (3, 1)
+    assert values[:, 0].tolist() == pytest.approx([0, -0.32, -0.32], abs=0.1)
 
 
 def test_each_sub_policy_plays_a_third_and_learns_from_its_own_episodes_alone():
