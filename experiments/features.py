@@ -27,6 +27,7 @@ RUNS = (
     "--env smac:8m --encoder sets --worlds 70",
     "--agents 5 --encoder sets --worlds 70",
 )
+SKIPPED = 9  # seconds of training, in which the command's other processes join it
 # The same run through `selfplay.train`, which prints the same lines.
 TRAIN = (
     "import sys, selfplay; from selfplay.config import flags; "
@@ -34,11 +35,11 @@ TRAIN = (
 )
 
 
-def trained(words, skipped, seconds):
-    """Steps per second and each stage's share, once `skipped` seconds of training have passed."""
+def trained(words, seconds):
+    """Steps per second and each stage's share, once the first seconds have passed."""
 
     def late(progress):
-        return [line for line in progress[1:] if line["at"] >= progress[0]["at"] + skipped]
+        return [line for line in progress[1:] if line["at"] >= progress[0]["at"] + SKIPPED]
 
     def enough(progress):
         return (lines := late(progress)) and lines[-1]["at"] - lines[0]["at"] > seconds
@@ -53,10 +54,9 @@ def runs(folder, seconds):
     print("| Flags | Command line | Python | % proposing, playing, recording, updating |")
     for flags in RUNS:
         rest = [*flags.split(), "--steps", 10**9, "--eval-every", 5000, "--eval-tasks", 1, "--out"]
-        # The command's other processes take some seconds to join it.
-        spread, _ = trained(command("run", *rest, tempfile.mkdtemp(dir=folder)), 10, seconds)
+        spread, _ = trained(command("run", *rest, tempfile.mkdtemp(dir=folder)), seconds)
         python = [sys.executable, "-c", TRAIN, *rest, tempfile.mkdtemp(dir=folder)]
-        alone, shares = trained(python, 1, seconds)
+        alone, shares = trained(python, seconds)
         print(f"| `{flags}` | {spread / 1e3:.1f}k | {alone / 1e3:.1f}k | {shares} |", flush=True)
 
 

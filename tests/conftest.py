@@ -17,6 +17,14 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("quick")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a long run go to one worker, so that it is trained once."""
+    for item in items:
+        for name in {"run", "unbroken"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group(name))
+
+
 @pytest.fixture(scope="session")
 def run(tmp_path_factory):
     """Two learners that have learned a good part of `landmarks`. Do not change it."""

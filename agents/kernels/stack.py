@@ -17,7 +17,7 @@ KIND, MEMBERS, UNITS, WEIGHTS, HIDDEN = range(5)
 def forward(
     plan: np.ndarray, weights: np.ndarray, rows: np.ndarray, hidden: np.ndarray, out: np.ndarray
 ) -> None:
-    """Fill in `out`, and `hidden` unless it is empty. Each has a row for a whole group."""
+    """Fill in `out`, and `hidden` unless it is empty. Each array has a row for each group."""
     size, turned = _block(plan), np.empty_like(weights)
     for k in range(1, len(plan)):
         linear.transpose(_layer(plan, k, weights)[0], _layer(plan, k, turned)[0])
@@ -59,10 +59,8 @@ def backward(
             if plan[k, KIND] == MEAN:
                 _spread(later, earlier)
             else:
-                matrix, (grad_matrix, grad_bias) = (
-                    _layer(plan, k, weights)[0],
-                    _layer(plan, k, found),
-                )
+                matrix = _layer(plan, k, weights)[0]
+                grad_matrix, grad_bias = _layer(plan, k, found)
                 gate = above[: len(above) * (plan[k, KIND] == RECTIFIED)]
                 wanted = grad_matrix[: len(matrix) * learning]
                 linear.backward(later, below, matrix, gate, earlier, wanted, grad_bias)
@@ -100,22 +98,18 @@ def _values(
 def _mean(rows: np.ndarray, out: np.ndarray) -> None:
     group = len(rows) // len(out)
     share = np.float32(1 / group)
+    out.fill(ZERO)
     for m in range(len(out)):
-        total = out[m]
-        for k in range(len(total)):
-            total[k] = ZERO
-        for row in rows[m * group : (m + 1) * group]:
-            for k in range(len(total)):
-                total[k] += row[k]
-        for k in range(len(total)):
-            total[k] *= share
+        for j in range(np.uint64(m * group), np.uint64((m + 1) * group)):
+            for k in range(out.shape[1]):
+                out[m, k] += share * rows[j, k]
 
 
 @kernel
 def _spread(grad_out: np.ndarray, grad: np.ndarray) -> None:
     group = len(grad) // len(grad_out)
-    share = np.float32(1) / np.float32(group)
-    for j in range(len(grad)):
-        m = np.uint64(j // group)
-        for k in range(grad.shape[1]):
-            grad[j, k] = share * grad_out[m, k]
+    share = np.float32(1 / group)
+    for m in range(len(grad_out)):
+        for j in range(np.uint64(m * group), np.uint64((m + 1) * group)):
+            for k in range(grad.shape[1]):
+                grad[j, k] = share * grad_out[m, k]

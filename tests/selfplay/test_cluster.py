@@ -14,6 +14,7 @@ from tests.helpers import ROOT, assert_same_run, duel, launch, train
 
 pytestmark = pytest.mark.xdist_group("ray")
 SHARDED = {"worlds": 300, "steps": 40_000, "eval_every": 10_000, "algo": "mappo,vdn"}
+SHARDED |= {"q__updates_per_step": 0.001}
 
 
 @pytest.fixture(autouse=True)

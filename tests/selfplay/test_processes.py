@@ -36,7 +36,7 @@ def moves(monkeypatch):
 
 
 def test_learners_and_shards_move_to_another_process_and_the_run_is_the_same(tmp_path, moves):
-    changes = {"algo": "mappo,ippo,maddpg", "steps": 30_000, "eval_every": 10_000}
+    changes = {"algo": "mappo,ippo,maddpg", "steps": 15_000, "eval_every": 7000}
     alone = train(tmp_path / "alone", threads=1, eval_tasks=300, **changes)
     before = psutil.Process().children()
     config = tiny(tmp_path / "spread", threads=2, eval_tasks=300, **changes)

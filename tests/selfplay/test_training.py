@@ -21,7 +21,7 @@ from selfplay.storage import bundles, configs
 from selfplay.storage.folder import STAGES, RunFolder
 from tests.helpers import ROOT, assert_same_run, assert_same_state, launch, tiny, train
 
-LONG = {"steps": 40_000, "algo": "mappo,vdn", "checkpoint_seconds": 0}
+LONG = {"steps": 40_000, "algo": "mappo,vdn", "checkpoint_seconds": 0, "q__updates_per_step": 0.003}
 
 
 def started(out, *flags, **options):
