@@ -28,8 +28,17 @@ class MeanOverAgents(nn.Module):
         return inputs.mean(-2)
 
 
+class BesideOthers(nn.Module):
+    """Appends to each agent's features the mean of its teammates'."""
+
+    def forward(self, inputs: Tensor, theirs: Tensor | None = None) -> Tensor:
+        theirs = inputs if theirs is None else theirs
+        others = (theirs.sum(-2, keepdim=True) - theirs) / max(inputs.shape[-2] - 1, 1)
+        return torch.cat([inputs, others], -1)
+
+
 _LINEAR, _RELU, _SEQUENTIAL = nn.Linear.forward, nn.ReLU.forward, nn.Sequential.forward
-_PERCEPTRON, _MEAN = Perceptron.forward, MeanOverAgents.forward
+_PERCEPTRON, _MEAN, _BESIDE = Perceptron.forward, MeanOverAgents.forward, BesideOthers.forward
 
 
 def linear(
@@ -63,6 +72,25 @@ def through(inputs: Tensor, *layers: nn.Module) -> Tensor:
             inputs = layer(perceptron(inputs, kinds, weights) if kinds else inputs)
             kinds, weights = [], []
     return perceptron(inputs, kinds, weights) if kinds else inputs
+
+
+def beside(pool: nn.Module, own: Tensor, theirs: Tensor, head: nn.Module) -> Tensor:
+    """What `head(pool(own, theirs))` gives for a `BesideOthers`, but sooner.
+
+    The mean of teammates is the team's sum less oneself, so it takes one product for each team.
+    """
+    (first, forward), *rest = _unnested([head])
+    weights = _weights(first) if forward is _LINEAR and kernels.usable(own) else []
+    if not weights or _forward_of(pool) is not _BESIDE:
+        return head(pool(own, theirs))
+    (of_own, of_others), bias = weights[0].chunk(2, 1), weights[1]
+    of_others, told = of_others / max(own.shape[-2] - 1, 1), theirs.sum(-2, keepdim=True)
+    of_own, told = (of_own - of_others, told) if theirs is own else (of_own, told - theirs)
+    summed = perceptron(own, [LINEAR], [of_own.contiguous(), bias])
+    summed += told @ of_others.T
+    for k, (layer, forward) in enumerate(rest):
+        summed = summed.relu_() if forward is _RELU and not k else layer(summed)
+    return summed
 
 
 def is_plain_linear(layer: nn.Module) -> bool:

@@ -191,6 +191,8 @@ class DDPGSettings(ReplaySettings):
 class MADDPGSettings(DDPGSettings):
     ensemble: Annotated[int, Within(1, 100)] = 1
     """Sub-policies, of which one is drawn for each episode. They split the replay."""
+    joint_critic: bool = False
+    """One value for the team, and not one for each agent: quicker, but it can fail in battles."""
 
 
 @dataclass(frozen=True, kw_only=True)

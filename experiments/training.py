@@ -1,5 +1,6 @@
 """How fast we train, beside peers at equal settings, and how soon. `speed.py` runs this."""
 
+import functools
 import json
 import subprocess
 import tempfile
@@ -27,7 +28,8 @@ WORK = {
     "MAPPO, 10 worlds": MAPPO | {"worlds": 10},
     "MAPPO, 240 worlds": MAPPO | {"worlds": 240},
     "Recurrent QMIX": QMIX | {"q.td_lambda": 0},
-    "MADDPG": MADDPG,
+    "MADDPG, one value for the team": MADDPG | {"maddpg.joint_critic": True},  # as in BenchMARL
+    "MADDPG, a value for each agent": MADDPG,  # as in EPyMARL
 }
 WORK = {name: {"env": "spread"} | settings for name, settings in WORK.items()}
 
@@ -83,9 +85,9 @@ def speeds(peers, folder):
         lambda: both("mappo", 10, 128),
         lambda: {"benchmarl": pace("train_benchmarl", "mappo", 240, 128)},
         lambda: both("qmix", 32, 64),
-        lambda: both("maddpg", 32, 128),
+        *[functools.cache(lambda: both("maddpg", 32, 128))] * 2,
     ]
-    every = (200_000, 15_000, 25_000, 60_000, 4000, 3200)  # about a second
+    every = (200_000, 15_000, 25_000, 60_000, 4000, 3200, 3200)  # about a second
     for (name, settings), peer, steps in zip(WORK.items(), theirs, every, strict=True):
         own = ours(settings | {"eval_every": steps, "eval_tasks": 1}, folder, steady)
         yield name, {"ours": own.pace()} | peer()

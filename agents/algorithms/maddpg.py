@@ -17,7 +17,7 @@ from selfplay.agents.networks.sets import action_trunk, for_action_critic
 from selfplay.agents.networks.trunk import TeamTrunk
 from selfplay.agents.noise import Random
 from selfplay.agents.optimiser import WithTarget
-from selfplay.agents.perceptron import RELU, Perceptron, linear
+from selfplay.agents.perceptron import RELU, BesideOthers, Perceptron, beside, linear
 from selfplay.agents.rows import Rows
 from selfplay.agents.settings import MADDPGSettings
 
@@ -33,6 +33,10 @@ class JointCritic(nn.Module):
         encoder: Encoder | None,
     ) -> None:
         super().__init__()
+        if settings.own_rewards:
+            raise ValueError(
+                "maddpg.joint_critic values the whole team, so it cannot use own_rewards"
+            )
         hidden, self.ids = settings.hidden, spaces.agents
         inputs = spaces.obs_size + spaces.actions + self.ids
         embed = make_encoder(for_action_critic(encoder, spaces), spaces, inputs, hidden, rng)
@@ -62,7 +66,7 @@ class CentralCritic(nn.Module):
         inputs += spaces.actions + self.ids
         encoder = for_action_critic(encoder, spaces)
         self.embed = Perceptron(make_encoder(encoder, spaces, inputs, hidden, rng), nn.ReLU())
-        self.head = mlp([2 * hidden, hidden, 1], 0.1, rng)
+        self.pool, self.head = BesideOthers(), mlp([2 * hidden, hidden, 1], 0.1, rng)
 
     def forward(self, batch: Rows, actions: Tensor, replayed: Tensor | None = None) -> Tensor:
         """Each agent's Q, [M, N]. Given `replayed` actions, its teammates take those."""
@@ -70,8 +74,7 @@ class CentralCritic(nn.Module):
         theirs = own = self.embed(with_ids(obs, actions, count=self.ids))
         if replayed is not None:
             theirs = self.embed(with_ids(obs, replayed, count=self.ids))
-        others = (theirs.sum(1, keepdim=True) - theirs) / max(own.shape[1] - 1, 1)
-        return self.head(torch.cat([own, others], -1)).squeeze(-1)
+        return beside(self.pool, own, theirs, self.head).squeeze(-1)
 
 
 class DDPG(NamedTuple):
@@ -142,7 +145,7 @@ class MADDPG(Saved):
             embed = make_encoder(encoder, spaces, spaces.obs_size, hidden, rng)
             actors.append(action_trunk(spaces, embed, (hidden, spaces.actions), False, 0.01, rng))
         self.policy = NoisyActors(spaces, settings, actors)
-        critic = CentralCritic if settings.own_rewards else JointCritic
+        critic = JointCritic if settings.joint_critic else CentralCritic
         self.critic = WithTarget(critic(spaces, settings, rng, encoder), settings)
         self.members = [Member(actor, self.policy, settings) for actor in actors]
 

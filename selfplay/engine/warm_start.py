@@ -32,8 +32,6 @@ def fitted(config: Config) -> Config:
     for algo in {*config.algos} & {*source.algos}:
         if not getattr(source.settings_of(algo), "critic_state", True):
             changes[f"{algo}.critic_state"] = False
-        if algo == "maddpg" and source.maddpg.own_rewards:  # its critic has a value for each agent
-            changes["maddpg.own_rewards"] = True
     return overridden(config, changes)
 
 

@@ -21,6 +21,7 @@ VARIANTS = [(algo, {}) for algo in agents.LEARNERS] + [
     ("mappo", {"recurrent": True, "joint_ratio": True, "dual_clip": 3.0}),
     ("ippo", {"recurrent": True, "value_norm": False, "augment": True}),
     ("qmix", {"dueling": True, "priority": 0.6, "recurrent": False}),
+    ("maddpg", {"joint_critic": True}),
     ("maddpg", {"ensemble": 2, "noise": "parameter", "priority": 0.6, "updates_per_step": 0.12}),
 ]
 every_learner = pytest.mark.parametrize(("algo", "changes"), VARIANTS, ids=str)

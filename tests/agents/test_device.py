@@ -27,7 +27,7 @@ CASES = [(algo, {}) for algo in agents.LEARNERS] + [
     ("mappo", {"bounds": (0, 2), "minibatches": 3}),
     ("qmix", {"dueling": True, "priority": 0.6, "recurrent": False}),
     ("maddpg", {"ensemble": 2, "noise": "parameter", "priority": 0.6}),
-    ("maddpg", {"bounds": (0, 2), "noise": "ou"}),
+    ("maddpg", {"bounds": (0, 2), "noise": "ou", "joint_critic": True}),
 ]
 # ACKTR is not captured, and the steps of these others are parts of those that remain.
 PARTS = [

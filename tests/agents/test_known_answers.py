@@ -173,9 +173,9 @@ def test_maddpg_finds_the_bottom_of_a_bowl(noise):
 
 
 @pytest.mark.parametrize("replaying", [False, True])
-def test_with_own_rewards_maddpgs_critic_sees_own_encoding_beside_the_mean_of_teammates(replaying):
+def test_the_critic_of_maddpg_sees_own_encoding_beside_the_mean_of_teammates(replaying):
     toy, rng = toys.cue_game(team=3), np.random.default_rng(0)
-    critic = toys.learner_for("maddpg", toy, own_rewards=True).critic.online
+    critic = toys.learner_for("maddpg", toy).critic.online
     obs, actions, replayed = torch.tensor(rng.normal(size=(3, 5, 3, 3)), dtype=torch.float32)
     own = critic.embed(with_ids(obs, actions))
     mates = critic.embed(with_ids(obs, replayed)) if replaying else own
@@ -189,11 +189,11 @@ def test_with_own_rewards_maddpgs_critic_sees_own_encoding_beside_the_mean_of_te
 
 
 def test_maddpgs_one_value_for_the_team_is_the_bowl_in_both_agents_actions():
-    toys.practise(learner := toys.learner_for("maddpg", bowl()), bowl(), 120)
+    toys.practise(learner := toys.learner_for("maddpg", bowl(), joint_critic=True), bowl(), 120)
     obs = torch.tensor(toys.play(learner, bowl(), 3, None).episodes.obs[0])
     actions = torch.tensor([[0.5, 0.5], [0.1, 0.5], [0.5, 0.1]])[..., None]
     values = learner.critic.online(Rows({"obs": obs}, None), actions)
-    assert values.shape == (3, 1)
+    assert values.shape == (3, 1) and toys.greedy_return(learner, bowl()) > -0.05
     assert values[:, 0].tolist() == pytest.approx([0, -0.32, -0.32], abs=0.1)
 
 

@@ -12,7 +12,7 @@ import selfplay
 from selfplay import agents
 from selfplay.agents.layers import mlp
 from selfplay.agents.networks.trunk import Trunk
-from selfplay.agents.perceptron import layer_by_layer
+from selfplay.agents.perceptron import BesideOthers, beside, layer_by_layer
 from selfplay.storage import bundles
 from tests import toys
 from tests.agents.practice import learns
@@ -53,6 +53,18 @@ def test_an_edited_mlp_is_the_sequential_of_its_layers(edit):
     torch.testing.assert_close(*zip(results, grads, strict=True), atol=1e-4, rtol=1e-4)
     with torch.inference_mode():
         torch.testing.assert_close(net(inputs), results[1])
+
+
+@pytest.mark.parametrize("edit", [None, *(name for name in EDITS if name != "float64")])
+@pytest.mark.parametrize("apart", [False, True])
+def test_an_edited_head_beside_teammates_is_the_sequential_of_its_layers(edit, apart):
+    net, pool = mlp([6, 8, 8, 2], 1, np.random.default_rng(0)), BesideOthers()
+    EDITS.get(edit, id)(net)
+    own = torch.randn(20, 4, 3, requires_grad=True)
+    theirs, wanted = own.sin() if apart else own, [own, *net.parameters()]
+    results = beside(pool, own, theirs, net), nn.Sequential(*net)(pool(own, theirs))
+    grads = [torch.autograd.grad(x.square().sum(), wanted, retain_graph=True) for x in results]
+    torch.testing.assert_close(*zip(results, grads, strict=True), atol=1e-3, rtol=1e-4)
 
 
 def test_a_global_hook_sees_every_layer():

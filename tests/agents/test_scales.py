@@ -93,7 +93,7 @@ def bands():
 def test_it_learns_from_pictures_that_stay_bytes(algo):
     toy = bands()
     learner = toys.learner_for(algo, toy, encoder=ConvEncoder)
-    assert learns(learner, toy, 0.95, 48 if algo == "maddpg" else 21, 32)
+    assert learns(learner, toy, 0.95, 21, 32)
     if algo == "qmix":
         assert learner.replay.state_dict()["columns"]["obs"].dtype == np.uint8
         toys.assert_export_acts_the_same(learner.policy, toy.spec)

@@ -38,6 +38,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
         ("--algo mappo,qmix --learners 3", "2 algorithms"),
         ("--algo qmix --continuous", "qmix needs discrete actions"),
         ("--teacher-algo vdn --continuous", "vdn needs discrete actions"),
+        ("--algo maddpg --maddpg.joint-critic --maddpg.own-rewards", "values the whole team"),
         ("--algo maddpg --maddpg.noise ou", "needs continuous actions"),
         ("--algo nowhere:Learner", "cannot import"),
         ("--teacher-reward target", "at least 2 learners"),

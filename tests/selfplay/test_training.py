@@ -309,7 +309,8 @@ def test_a_run_of_every_released_format_opens_and_resumes(stored, tmp_path):
 
 def test_a_warm_start_keeps_the_design_of_older_critics(tmp_path):
     given = {"env": "spread", "algo": "maddpg,maac", "steps": 1}
-    older = {"maddpg__own_rewards": True, "maddpg__critic_state": False}
-    source = train(tmp_path / "source", maac__critic_state=False, **older, **given)
+    source = train(
+        tmp_path / "source", maac__critic_state=False, maddpg__critic_state=False, **given
+    )
     config = train(tmp_path / "next", init_from=source.path, **given).config
     assert (config.maddpg, config.maac) == (source.config.maddpg, source.config.maac)
