@@ -8,9 +8,11 @@ from typing import Literal
 import tyro
 
 import selfplay
+from experiments import speed
 from experiments.stages import STAGES
 from experiments.timing import command, timed
 
+Part = Literal["runs", "cores", "commands"]
 RUNS = (
     "--env tunnels --learners 2 --worlds 200",
     "--env vault --learners 3 --worlds 90",
@@ -27,6 +29,7 @@ RUNS = (
     "--env smac:8m --encoder sets --worlds 70",
     "--agents 5 --encoder sets --worlds 70",
 )
+WHOLE = "--learners 3 --steps 500000", "--env vacl:spread --agents 13 --steps 300000"
 SKIPPED = 9  # seconds of training, in which the command's other processes join it
 # The same run through `selfplay.train`, which prints the same lines.
 TRAIN = (
@@ -60,6 +63,19 @@ def runs(folder, seconds):
         print(f"| `{flags}` | {spread / 1e3:.1f}k | {alone / 1e3:.1f}k | {shares} |", flush=True)
 
 
+def cores(folder, _):
+    """Whole runs, which are the same on both sides, with processes and with threads alone."""
+
+    def race(flags):
+        sides = {"ours": command("run"), "threads": [sys.executable, "-c", TRAIN]}
+        return flags, {
+            side: timed([*words, *flags.split(), "--out", tempfile.mkdtemp(dir=folder)]).seconds
+            for side, words in sides.items()
+        }
+
+    speed.table("seconds", (map(race, WHOLE) for _ in range(3)))
+
+
 def commands(folder, _):
     def taught(episodes):
         env = selfplay.parallel_env("vault", curriculum="selfplay")
@@ -86,10 +102,10 @@ def commands(folder, _):
             print(f"| {name}, {size:,} | {time.perf_counter() - start:.1f} |", flush=True)
 
 
-def main(parts: tuple[Literal["runs", "commands"], ...] = ("runs", "commands"), seconds: float = 5):
+def main(parts: tuple[Part, ...] = Part.__args__, seconds: float = 4):
     for part in parts:
         with tempfile.TemporaryDirectory() as folder:
-            {"runs": runs, "commands": commands}[part](folder, seconds)
+            {"runs": runs, "cores": cores, "commands": commands}[part](folder, seconds)
 
 
 if __name__ == "__main__":
