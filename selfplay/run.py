@@ -15,6 +15,13 @@ settings in a file, and flags change them. --resume DIR continues a run, and --s
 --env-arg KEY=VALUE ... passes keywords to the world. Name a plug-in to see its settings here."""
 
 
+def _has_spare_cores() -> bool:
+    """On two, other processes were measured to gain nothing."""
+    from selfplay.engine.machine import cores
+
+    return cores() > 2
+
+
 def main(argv: list[str]) -> None:
     lifeline.watch()
     first = argparse.ArgumentParser("python -m selfplay.run", add_help=False, allow_abbrev=False)
@@ -25,7 +32,7 @@ def main(argv: list[str]) -> None:
     if given.resume is None:
         base = Config() if given.config is None else selfplay.load_config(given.config)
         config = flags.parse(base, rest, ABOUT)  # before PyTorch loads, for --help
-        run = selfplay.train(config, processes=True)
+        run = selfplay.train(config, processes=_has_spare_cores())
     else:
         from selfplay.storage.folder import RunFolder
         from selfplay.storage.provenance import refuse_code_in
@@ -42,7 +49,7 @@ def main(argv: list[str]) -> None:
             raise UserError(
                 f"{name} cannot change when a run resumes; start a new one with --init-from"
             )
-        run = selfplay.resume(given.resume, processes=True, **changes)
+        run = selfplay.resume(given.resume, processes=_has_spare_cores(), **changes)
     path, summary = shlex.quote(str(run.path)), run.summary
     print(f"Finished after {summary['steps']:,} steps and {summary['seconds']:.0f} s.")
     for name in run.scores:
