@@ -1,5 +1,6 @@
 """How a network's outputs become actions: a masked choice, or a Beta within bounds."""
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -12,6 +13,13 @@ from selfplay.agents.noise import Random
 
 def masked(outputs: Tensor, available: Tensor) -> Tensor:
     return torch.where(available, outputs, categorical.UNAVAILABLE)
+
+
+def count_available(available: Tensor) -> Tensor:
+    if not available.is_cpu:
+        return available.sum(-1)
+    # NumPy's is several times quicker along a short axis.
+    return torch.from_numpy(np.einsum("mna->mn", available.numpy(), dtype=np.int16))
 
 
 def best(outputs: Tensor, available: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from torch.nn.modules import module as hooks
 
 from selfplay.agents import kernels
 from selfplay.agents.kernels.perceptron import perceptron
-from selfplay.agents.kernels.stack import LINEAR, MEAN, RECTIFIED
+from selfplay.agents.kernels.stack import LINEAR, MEAN, RECTIFIED, RECTIFY
 
 RELU = math.sqrt(2)  # the gain that keeps a signal's size through a ReLU
 
@@ -66,6 +66,8 @@ def through(inputs: Tensor, *layers: nn.Module) -> Tensor:
             weights += found
         elif forward is _RELU and kinds and kinds[-1] == LINEAR:
             kinds[-1] = RECTIFIED
+        elif forward is _RELU and not kinds and kernels.usable(inputs):
+            kinds.append(RECTIFY)
         elif forward is _MEAN and kinds and MEAN not in kinds:
             kinds.append(MEAN)
         else:
@@ -87,10 +89,8 @@ def beside(pool: nn.Module, own: Tensor, theirs: Tensor, head: nn.Module) -> Ten
     of_others, told = of_others / max(own.shape[-2] - 1, 1), theirs.sum(-2, keepdim=True)
     of_own, told = (of_own - of_others, told) if theirs is own else (of_own, told - theirs)
     summed = perceptron(own, [LINEAR], [of_own.contiguous(), bias])
-    summed += told @ of_others.T
-    for k, (layer, forward) in enumerate(rest):
-        summed = summed.relu_() if forward is _RELU and not k else layer(summed)
-    return summed
+    summed += perceptron(told, [LINEAR], [of_others, torch.zeros_like(bias)])
+    return through(summed, *(layer for layer, _ in rest))
 
 
 def is_plain_linear(layer: nn.Module) -> bool:
@@ -119,7 +119,11 @@ def _unnested(layers: Iterable[nn.Module]) -> Iterator[tuple[nn.Module, object]]
 
 def _forward_of(layer: nn.Module) -> object:
     """The function that calling a module runs, or None if a hook would run as well."""
-    if (
+    return None if is_hooked(layer) else getattr(layer.forward, "__func__", None)
+
+
+def is_hooked(layer: nn.Module) -> bool:
+    return bool(
         layer._forward_hooks
         or layer._forward_pre_hooks
         or layer._backward_hooks
@@ -128,9 +132,7 @@ def _forward_of(layer: nn.Module) -> object:
         or hooks._global_forward_pre_hooks
         or hooks._global_backward_hooks
         or hooks._global_backward_pre_hooks
-    ):
-        return None
-    return getattr(layer.forward, "__func__", None)
+    )
 
 
 def _weights(layer: nn.Module) -> list[Tensor]:

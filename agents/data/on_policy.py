@@ -11,7 +11,7 @@ from torch.nn.functional import mse_loss
 
 from selfplay.agents.base import weighted_mean
 from selfplay.agents.data.padded import PaddedMinibatches
-from selfplay.agents.distributions import Choice
+from selfplay.agents.distributions import Choice, count_available
 from selfplay.agents.episodes import Episodes, step_indices
 from selfplay.agents.networks.actor import Actor
 from selfplay.agents.networks.critic import Critic
@@ -30,19 +30,12 @@ def rows_of(actor: Actor, episodes: Episodes, observe: bool = False) -> Rows:
     rows = Rows.of(episodes.unpadded(keep_bytes=True), episodes.length + 1)
     acting = rows["alive"] & (rows["left"] > 0)[:, None]
     if isinstance(actor.distribution, Choice):
-        acting &= _count(rows["available"]) > 1
+        acting &= count_available(rows["available"]) > 1
     rows = rows.but(obs=actor.prepare(rows["obs"]), acting=acting.float())
     rows.view, rows.fixed = actor.scales.view, episodes.in_tensors
     if observe:
         actor.scales.observe(rows)
     return with_log_prob(actor, rows) if episodes.log_prob is None or actor.scales.on else rows
-
-
-def _count(available: Tensor) -> Tensor:
-    if not available.is_cpu:
-        return available.sum(-1)
-    # NumPy's is several times quicker along a short axis.
-    return torch.from_numpy(np.einsum("mna->mn", available.numpy(), dtype=np.int16))
 
 
 @torch.no_grad()

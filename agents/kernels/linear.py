@@ -44,16 +44,22 @@ def backward(
         these = slice(first, first + size)
         grad, gate = grad_out[these], rectified[these]
         if len(gate):
-            for j in range(len(grad)):
-                for k in range(grad.shape[1]):
-                    passed = grad[j, k]
-                    spare[j, k] = ZERO if gate[j, k] <= 0 else passed
-            grad = spare[: len(grad)]
+            grad = gated(grad, gate, spare[: len(grad)])
         if len(grad_rows):
             np.dot(grad, matrix, grad_rows[these])
         if len(grad_matrix):
             _add_rows(np.dot(grad.T, rows[these], latest).reshape(1, -1), grad_matrix.reshape(-1))
             _add_rows(grad, grad_bias)
+
+
+@kernel
+def gated(values: np.ndarray, gate: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """Fill in `out` with the `values`, but 0 where the `gate` is not positive."""
+    for j in range(len(out)):
+        for k in range(out.shape[1]):
+            passed = values[j, k]
+            out[j, k] = ZERO if gate[j, k] <= 0 else passed
+    return out
 
 
 @kernel

@@ -11,8 +11,10 @@ import torch
 from torch import Tensor
 
 from selfplay.agents.kernels import refuse_second_derivatives, stack, tracked
-from selfplay.agents.kernels.stack import HIDDEN, MEAN, RECTIFIED, UNITS
+from selfplay.agents.kernels.stack import HIDDEN, MEAN, RECTIFIED, RECTIFY, UNITS
 from selfplay.agents.threads import parts, together
+
+WRITING = 24  # multiplications that take as long as writing one output, which thin layers mostly do
 
 
 def perceptron(inputs: Tensor, kinds: Sequence[int], weights: Sequence[Tensor]) -> Tensor:
@@ -54,7 +56,7 @@ def _run(
     *leading, width = inputs.shape
     group, given = leading.pop() if MEAN in kinds else 1, [w.detach().numpy() for w in weights]
     plan, cost = _planned(group, width, tuple(kinds), tuple(each.shape for each in given))
-    count, flat = math.prod(leading), np.concatenate(given, axis=None)
+    count, flat = math.prod(leading), np.concatenate([*given, np.empty(0, np.float32)], axis=None)
     out = np.empty((count, plan[-1, UNITS]), np.float32)
     hidden = np.empty((count * keep, plan[-1, HIDDEN]), np.float32)
     arrays, cuts = (_by_group(inputs, (count, group * width)), hidden, out), parts(count, cost)
@@ -77,11 +79,12 @@ def _planned(
         size = 0
         if kind == MEAN:
             group = 1
-        else:
+        elif kind != RECTIFY:
             matrix, bias = next(given), next(given)
             if matrix != (*bias, width):
                 raise ValueError(f"{width} inputs are incompatible with a layer of {matrix}")
-            cost, size, width = cost + group * math.prod(matrix), matrix[0] * (width + 1), bias[0]
+            size, width = matrix[0] * (width + 1), bias[0]
+        cost += group * (size + WRITING * width)
         plan.append((kind, group, width, weights, hidden))
         weights, hidden = weights + size, hidden + group * width
     return np.array(plan), cost

@@ -8,7 +8,8 @@ import numpy as np
 
 from selfplay.agents.kernels import ZERO, kernel, linear
 
-LINEAR, RECTIFIED, MEAN = range(3)  # kinds of layer
+# Kinds of layer: linear, linear with a ReLU, a mean, and a ReLU alone. The first two have weights.
+LINEAR, RECTIFIED, MEAN, RECTIFY = range(4)
 # Its kind, its rows in a group, their width, and where its weights and its hidden values start.
 KIND, MEMBERS, UNITS, WEIGHTS, HIDDEN = range(5)
 
@@ -29,6 +30,8 @@ def forward(
             below, above = _values(plan, k - 1, *block), _values(plan, k, *block)
             if plan[k, KIND] == MEAN:
                 _mean(below, above)
+            elif plan[k, KIND] == RECTIFY:
+                linear.gated(below, below, above)
             else:
                 matrix = _layer(plan, k, turned)[0].reshape(below.shape[1], above.shape[1])
                 bias = _layer(plan, k, weights)[1]
@@ -58,6 +61,8 @@ def backward(
             later = _values(plan, k, *grads, grad_out[these])
             if plan[k, KIND] == MEAN:
                 _spread(later, earlier)
+            elif plan[k, KIND] == RECTIFY:
+                linear.gated(later, below, earlier)
             else:
                 matrix = _layer(plan, k, weights)[0]
                 grad_matrix, grad_bias = _layer(plan, k, found)
@@ -75,9 +80,9 @@ def _block(plan: np.ndarray) -> int:
 
 @kernel
 def _layer(plan: np.ndarray, k: int, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The matrix and the bias of layer k, which for a mean are empty."""
+    """The matrix and the bias of layer k, which are empty if it has none."""
     start, inputs, units = plan[k, WEIGHTS], plan[k - 1, UNITS], plan[k, UNITS]
-    units *= plan[k, KIND] != MEAN
+    units *= plan[k, KIND] < MEAN
     end = start + units * inputs
     return weights[start:end].reshape(units, inputs), weights[end : end + units]
 

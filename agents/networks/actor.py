@@ -6,6 +6,7 @@ from torch import Tensor
 
 from selfplay.agents.base import Spaces
 from selfplay.agents.distributions import Choice, distribution_for
+from selfplay.agents.networks.choosers import outputs_for_choosers
 from selfplay.agents.networks.encoders import Encoder, make_encoder
 from selfplay.agents.networks.policy import SharedPolicy
 from selfplay.agents.networks.sets import action_trunk
@@ -53,5 +54,8 @@ class Actor(SharedPolicy):
 
     def evaluate(self, batch: Rows) -> tuple[Tensor, Tensor]:
         """The log-probability of each action in the batch, and the entropy: both [M, N]."""
-        outputs = self.trunk(batch["obs"], batch.lengths)
+        if self.memory_size and isinstance(self.distribution, Choice):
+            outputs = outputs_for_choosers(self.trunk, batch)
+        else:
+            outputs = self.trunk(batch["obs"], batch.lengths)
         return self.distribution.judge(outputs, batch["available"], batch["actions"])

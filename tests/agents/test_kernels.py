@@ -53,6 +53,16 @@ def test_fused_layers_have_the_outputs_and_gradients_of_pytorchs(sizes, rows, me
         torch.testing.assert_close(through(inputs[-1:], *theirs), ours[-1:])
 
 
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_fused_layers_may_begin_with_a_relu(count):
+    rng = np.random.default_rng(0)
+    layers = torch.nn.Sequential(torch.nn.ReLU(), MeanOverAgents(), linear(4, 2, 1, rng))[:count]
+    inputs = noise(rng, 500, 3, 4)
+    found, wanted = through(inputs, *layers), [inputs, *layers.parameters()]
+    assert "Perceptron" in found.grad_fn.name()
+    torch.testing.assert_close(*(with_gradients(x, wanted) for x in (found, layers(inputs))))
+
+
 @pytest.mark.parametrize("learned", [[0], [1], [2, 3], [0, 4]])
 def test_fused_layers_give_gradients_to_whatever_wants_them(learned):
     rng = np.random.default_rng(0)
