@@ -17,7 +17,7 @@ WORTH = 0.9  # with a greater share to run, gathering the rows costs about what 
 
 
 def outputs_for_choosers(trunk: Trunk, batch: Rows) -> Tensor:
-    """`trunk`'s outputs, or zeros where one action is available and is certain whatever they are."""
+    """`trunk`'s outputs, or zeros where the only available action is certain anyway."""
     obs, lengths = batch["obs"], batch.episode_lengths
     if usable(obs) and not batch.fixed:
         choosing = (count_available(batch["available"]) != 1).numpy()
