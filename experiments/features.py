@@ -34,7 +34,7 @@ SKIPPED = 9  # seconds of training, in which the command's other processes join 
 # The same run through `selfplay.train`, which prints the same lines.
 TRAIN = (
     "import sys, selfplay; from selfplay.config import flags; "
-    "selfplay.train(flags.parse(selfplay.Config(), sys.argv[1:], ''))"
+    "selfplay.train(flags.parse(selfplay.Config(), sys.argv[1:], ''), processes={})"
 )
 
 
@@ -58,7 +58,7 @@ def runs(folder, seconds):
     for flags in RUNS:
         rest = [*flags.split(), "--steps", 10**9, "--eval-every", 5000, "--eval-tasks", 1, "--out"]
         spread, _ = trained(command("run", *rest, tempfile.mkdtemp(dir=folder)), seconds)
-        python = [sys.executable, "-c", TRAIN, *rest, tempfile.mkdtemp(dir=folder)]
+        python = [sys.executable, "-c", TRAIN.format(False), *rest, tempfile.mkdtemp(dir=folder)]
         alone, shares = trained(python, seconds)
         print(f"| `{flags}` | {spread / 1e3:.1f}k | {alone / 1e3:.1f}k | {shares} |", flush=True)
 
@@ -67,7 +67,10 @@ def cores(folder, _):
     """Whole runs, which are the same on both sides, with processes and with threads alone."""
 
     def race(flags):
-        sides = {"ours": command("run"), "threads": [sys.executable, "-c", TRAIN]}
+        sides = {
+            side: [sys.executable, "-c", TRAIN.format(side == "ours")]
+            for side in ("ours", "threads")
+        }
         return flags, {
             side: timed([*words, *flags.split(), "--out", tempfile.mkdtemp(dir=folder)]).seconds
             for side, words in sides.items()
