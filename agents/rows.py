@@ -32,7 +32,8 @@ class Rows:
         return self.columns[name]
 
     def __len__(self) -> int:
-        return len(next(iter(self.columns.values()))) if self.columns else len(self["left"])
+        known = list(self.columns.values())  # a copy, since a helper may be fetching another
+        return len(known[0] if known else self["left"])
 
     @property
     def episode_lengths(self) -> np.ndarray:

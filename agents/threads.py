@@ -61,3 +61,17 @@ def together[Result](jobs: Sequence[Callable[[], Result]]) -> list[Result]:
             offer.result()
     # Cancelled offers wait in the queue for a while, and must hold on to nothing.
     return [results.pop(number) for number in range(len(jobs))]
+
+
+def meanwhile[Result](job: Callable[[], Result]) -> Callable[[], Result]:
+    """Offer an idle helper a job that takes no gradient. Call the answer, once, for its result."""
+    helpers, pending = _HELPERS.get(), [job]
+
+    @torch.no_grad()
+    def work() -> Result:
+        return pending.pop()()  # so that a cancelled offer holds on to nothing
+
+    if helpers is None:
+        return work
+    offer = helpers.submit(copy_context().run, work)
+    return lambda: work() if offer.cancel() else offer.result()

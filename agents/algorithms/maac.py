@@ -18,6 +18,7 @@ from selfplay.agents.optimiser import WithTarget
 from selfplay.agents.perceptron import Perceptron, linear, through
 from selfplay.agents.rows import Rows
 from selfplay.agents.settings import MAACSettings
+from selfplay.agents.threads import meanwhile
 
 
 class AttentionCritic(nn.Module):
@@ -72,16 +73,20 @@ class MAAC(Saved):
         """The squared error from y = r + γ(Q′ − α log π′), and the mean of y."""
         settings, actions = self.settings, batch["actions"]
         obs = with_state(batch, settings.critic_state)
-        next_obs = with_state(batch.following(), settings.critic_state)
-        with torch.no_grad():
+
+        @meanwhile
+        def returns() -> Tensor:
+            next_obs = with_state(batch.following(), settings.critic_state)
             logits = self.actor.target(batch["next_obs"])
             drawn, log_prob = self.choice.sample_with_log_prob(logits, batch["next_available"], rng)
             soft = chosen(self.critic.target(next_obs, drawn), drawn) - settings.entropy * log_prob
-            returns = batch["reward"] + settings.gamma * soft.masked_fill(batch["ends"][:, None], 0)
-        error = chosen(self.critic.online(obs, actions), actions) - returns
+            return batch["reward"] + settings.gamma * soft.masked_fill(batch["ends"][:, None], 0)
+
+        q, wanted = chosen(self.critic.online(obs, actions), actions), returns()
+        error = q - wanted
         self.replay.prioritise(batch, error)
         weight = batch["weight"] / error.shape[1]
-        return (weight * error.square()).sum(), (weight * returns).sum()
+        return (weight * error.square()).sum(), (weight * wanted).sum()
 
     def actor_loss(self, batch: Rows, rng: Random) -> tuple[Tensor, Tensor]:
         """E[α log π − A] with a counterfactual baseline, and the entropy."""

@@ -4,7 +4,6 @@ import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from selfplay.agents.base import Saved, Spaces, averaged
@@ -20,6 +19,7 @@ from selfplay.agents.optimiser import WithTarget
 from selfplay.agents.perceptron import RELU, BesideOthers, Perceptron, beside, linear
 from selfplay.agents.rows import Rows
 from selfplay.agents.settings import MADDPGSettings
+from selfplay.agents.threads import meanwhile
 
 
 class JointCritic(nn.Module):
@@ -88,11 +88,14 @@ class DDPG(NamedTuple):
     def critic_loss(self, batch: Rows, rng: Random) -> tuple[Tensor, Tensor]:
         """The squared TD error, and the mean target."""
         code, gamma, after = self.policy.code, self.policy.settings.gamma, batch.following()
-        with torch.no_grad():
+
+        @meanwhile
+        def next_q() -> Tensor:
             next_actions = code.relaxed(self.actor.target(after["obs"]), after["available"], rng)
-            next_q = self.critic.target(after, next_actions)
-            returns = batch["reward"] + gamma * next_q.masked_fill(batch["ends"][:, None], 0)
+            return self.critic.target(after, next_actions)
+
         q = self.critic.online(batch, code.encode(batch["actions"]))
+        returns = batch["reward"] + gamma * next_q().masked_fill(batch["ends"][:, None], 0)
         error = q - returns
         self.replay.prioritise(batch, error)
         weight = batch["weight"] / error.shape[1]

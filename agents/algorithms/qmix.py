@@ -1,7 +1,6 @@
 """QMIX (Rashid et al. 2018), VDN (Sunehag et al. 2017) and IQL, which differ only in mixing."""
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from selfplay.agents.base import Saved, Spaces, averaged
@@ -16,6 +15,7 @@ from selfplay.agents.optimiser import WithTarget
 from selfplay.agents.returns import lambda_returns
 from selfplay.agents.rows import Rows
 from selfplay.agents.settings import QSettings
+from selfplay.agents.threads import meanwhile
 
 
 class Team(nn.Module):
@@ -63,13 +63,13 @@ class QMIX(Saved):
         """The loss of some whole episodes, and the scalars to log."""
         settings, online, target = self.settings, self.team.online, self.team.target
         inputs, weight = self.policy.inputs(batch), batch["weight"]
+        target_q = meanwhile(lambda: target.agents.q_values(inputs, batch.lengths))
         q = online.agents.q_values(inputs, batch.lengths)
-        with torch.no_grad():
-            # Double Q: the online network chooses the actions, and the target network values them.
-            greedy = best(q, batch["available"])
-            value = target.q_tot(target.agents.q_values(inputs, batch.lengths), greedy, batch)
-            returns = td_returns(batch, value.clamp(*self.replay.value_range), settings)
-        error = online.q_tot(q, batch["actions"], batch) - returns
+        # Double Q: the online network chooses the actions, and the target network values them.
+        value = meanwhile(lambda: target.q_tot(target_q(), best(q, batch["available"]), batch))
+        q_tot = online.q_tot(q, batch["actions"], batch)
+        returns = td_returns(batch, value().clamp(*self.replay.value_range), settings)
+        error = q_tot - returns
         self.replay.prioritise(batch, error)
 
         loss = value_loss = (weight * error.square()).sum(0).mean()

@@ -16,6 +16,7 @@ from selfplay.agents.noise import Random
 from selfplay.agents.optimiser import Optimiser, WithTarget
 from selfplay.agents.rows import Rows
 from selfplay.agents.settings import QSettings
+from selfplay.agents.threads import meanwhile
 
 
 class WeightedQMIX(Saved):
@@ -41,11 +42,12 @@ class WeightedQMIX(Saved):
     def loss(self, batch: Rows) -> tuple[Tensor, dict[str, Tensor]]:
         """w·(q_tot − y)² + (Q* − y)², where y bootstraps from Q* at QMIX's greedy actions."""
         settings, inputs, actions = self.settings, self.policy.inputs(batch), batch["actions"]
-        teams = team, critic, target = self.team, self.critic.online, self.critic.target
-        q, free_q, target_q = (each.agents.q_values(inputs, batch.lengths) for each in teams)
+        team, critic, target = self.team, self.critic.online, self.critic.target
+        target_q = meanwhile(lambda: target.agents.q_values(inputs, batch.lengths))
+        q, free_q = (each.agents.q_values(inputs, batch.lengths) for each in (team, critic))
         with torch.no_grad():
             greedy = best(q, batch["available"])
-            value = target.q_tot(target_q, greedy, batch).clamp(*self.replay.value_range)
+            value = target.q_tot(target_q(), greedy, batch).clamp(*self.replay.value_range)
             returns = td_returns(batch, value, settings)
         error = team.q_tot(q, actions, batch) - returns
         self.replay.prioritise(batch, error)

@@ -1,5 +1,7 @@
 import contextlib
 import itertools
+import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -15,7 +17,7 @@ from selfplay.agents.networks.encoders import NearestFirst
 from selfplay.agents.networks.recurrent import Memory, Recurrent
 from selfplay.agents.optimiser import Optimiser
 from selfplay.agents.perceptron import MeanOverAgents, layer_by_layer, linear, through
-from selfplay.agents.threads import helped_by, one_thread_each, parts, together
+from selfplay.agents.threads import helped_by, meanwhile, one_thread_each, parts, together
 
 either_way = pytest.mark.parametrize("way", [contextlib.nullcontext, layer_by_layer])
 
@@ -193,3 +195,23 @@ def test_jobs_may_hand_out_jobs_to_the_same_helpers():
 
         with helped_by(pool):
             assert together([outer] * 4) == [[1, 2, 3]] * 4
+
+
+def test_an_idle_helper_does_a_job_meanwhile_and_tracks_no_gradient():
+    weight, begun = torch.ones(1, requires_grad=True), threading.Event()
+    with ThreadPoolExecutor(1) as pool, helped_by(pool):
+        result = meanwhile(lambda: begun.set() or 2 * weight)
+        assert begun.wait(60)
+        doubled = result()
+    assert (doubled.item(), doubled.requires_grad) == (2, False)
+
+
+def test_a_job_that_no_helper_takes_is_done_by_the_caller_and_then_let_go():
+    weight, free = torch.ones(1, requires_grad=True), threading.Event()
+    with ThreadPoolExecutor(1) as pool, helped_by(pool):
+        pool.submit(free.wait, 60)
+        copy, held = meanwhile(weight.double)(), weakref.ref(weight)
+        del weight
+        gone = held() is None
+        free.set()
+    assert (copy.item(), copy.requires_grad, gone) == (1, False, True)
