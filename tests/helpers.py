@@ -15,6 +15,11 @@ ROOT = Path(__file__).parent.parent
 TINY = {"steps": 4000, "worlds": 16, "eval_every": 1000, "eval_tasks": 16, "teaching.warmup": 500}
 for section in ("q", "maddpg", "bicnet", "maac"):
     TINY |= {f"{section}.learning_starts": 100, f"{section}.replay_mb": 1, f"{section}.batch": 16}
+FEW_UPDATES = {f"{each}.minibatches": 2 for each in ("ppo", "alice", "stop", "a2c", "liir")}
+FEW_UPDATES |= {f"{each}.epochs": 1 for each in ("ppo", "alice", "stop")}
+TINY |= FEW_UPDATES | {"threads": 1}
+# For a tiny run that has to learn something.
+USUAL_UPDATES = {name: flattened(selfplay.Config())[name] for name in FEW_UPDATES}
 
 
 def tiny(out=None, **changes):

@@ -6,7 +6,7 @@ import selfplay
 from selfplay.engine.assembly import held_out, make_learner
 from selfplay.engine.rollout import rollout
 from tests.envs import uneven
-from tests.helpers import assert_same_run, train
+from tests.helpers import USUAL_UPDATES, assert_same_run, train
 
 UNEVEN = "pettingzoo:tests.envs.uneven"
 
@@ -87,6 +87,7 @@ def test_an_env_that_is_always_continuous_can_be_opened_again(tmp_path, monkeypa
 
 def test_the_docs_grid_world_gets_self_play(examples, tmp_path):
     settings = {"worlds": 64, "eval_tasks": 50, "eval_every": 20_000, "teaching__warmup": 20_000}
+    settings |= USUAL_UPDATES
     run = train(
         tmp_path / "run", env="pettingzoo:gridworld", steps=200_000, until_success=0.8, **settings
     )

@@ -14,9 +14,10 @@ import selfplay
 from selfplay.engine.assembly import held_out
 from tests.envs import corridor
 from tests.envs.signal_game import NAME, Signals, play, use
-from tests.helpers import train
+from tests.helpers import USUAL_UPDATES, train
 
 LEARNS = {"env": NAME, "steps": 4000, "eval_every": 4000, "worlds": 32, "ppo__lr": 5e-3}
+LEARNS |= USUAL_UPDATES
 
 
 def test_agents_with_one_view_learn_two_roles_in_an_integer_box(monkeypatch, tmp_path):

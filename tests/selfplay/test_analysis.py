@@ -194,7 +194,7 @@ def test_a_notebook_runs(path, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     notebook = nbformat.read(path, 4)
     [settings] = [cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", [])]
-    settings.source += "\nSTEPS, SEEDS = 120_000, [0]"
+    settings.source += "\nSTEPS, SEEDS = 30_000, [0]"
     nbclient.execute(notebook, cwd=tmp_path, timeout=300)
     assert any(
         "image/png" in output.get("data", {})

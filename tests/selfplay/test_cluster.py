@@ -49,12 +49,19 @@ def test_two_nodes_train_and_sweep_as_one_process_does(tmp_path):
     cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
     try:
         cluster.add_node(**node)
-        for name, changes in (
-            ("main", {"learners": 3}),
-            ("battle", {"env": "smac:3m", "algo": "ow-qmix"}),
-        ):
-            spread = train(tmp_path / name, ray_address=cluster.address, **changes)
-            assert_same_run(spread.path, train(tmp_path / f"{name}-alone", **changes).path)
+        spread = train(tmp_path / "main", ray_address=cluster.address, learners=2)
+        assert_same_run(spread, train(tmp_path / "main-alone", learners=2))
+
+        # A battle goes on there with the map that it stored.
+        (tmp_path / "m.toml").write_text(duel("marine"))
+        battle = {"env": f"smac:{tmp_path / 'm.toml'}", "algo": "ow-qmix", "eval_every": 1}
+        whole = train(tmp_path / "whole", steps=1000, **battle)
+        parts = train(tmp_path / "parts", steps=1, **battle)
+        (tmp_path / "m.toml").unlink()
+        selfplay.resume(parts, quiet=True, steps=1000, ray_address=cluster.address)
+        assert_same_run(parts, whole)
+        assert "learner0/value_loss" in set(whole.metrics["name"])
+
         with pytest.raises(selfplay.UserError, match="the cluster has 2 CPUs"):
             train(tmp_path / "greedy", ray_address=cluster.address, workers=3)
         sweep = selfplay.analysis.Sweep(
@@ -81,12 +88,3 @@ def test_a_machine_outside_the_cluster_is_told_to_join_it(tmp_path, monkeypatch)
         address = f"127.0.0.1:{ours.getsockname()[1]}"
         with pytest.raises(selfplay.UserError, match=f"no node .* ray start --address {address}"):
             train(tmp_path, ray_address=address)
-
-
-def test_workers_play_on_the_stored_map(tmp_path):
-    (tmp_path / "m.toml").write_text(duel("marine"))
-    settings = {"env": f"smac:{tmp_path / 'm.toml'}", "worlds": 4}
-    whole = train(tmp_path / "whole", steps=200, eval_every=1, **settings)
-    train(tmp_path / "parts", steps=1, eval_every=1, **settings)
-    (tmp_path / "m.toml").unlink()
-    assert_same_run(selfplay.resume(tmp_path / "parts", quiet=True, steps=200, workers=1), whole)

@@ -88,11 +88,12 @@ def test_a_bad_config_file_is_named_with_its_key(text, message, tmp_path):
         selfplay.load_config(tmp_path / "own.toml")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_flags_change_a_config_file_however_it_was_saved(encoding, tmp_path, capsys):
-    (tmp_path / "own.toml").write_text(
-        "learners = 2\r\nsteps = 4e6\r\n[alice]\r\nlr = 0.5\r\n", encoding
-    )
+def test_flags_change_a_config_file_however_it_was_saved(tmp_path, capsys):
+    text, read = "learners = 2\r\nsteps = 4e6\r\n[alice]\r\nlr = 0.5\r\n", []
+    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+        (tmp_path / "own.toml").write_text(text, encoding)
+        read.append(selfplay.load_config("own.toml"))
+    assert read[0] == read[1] == read[2]
     command("run", "--config", "own.toml", "--alice.hidden", "8", "--out", "my run", *QUICK)
     config, printed = selfplay.analysis.load_run("my run").config, capsys.readouterr().out
     assert (config.learners, config.steps, config.alice.lr, config.alice.hidden) == (

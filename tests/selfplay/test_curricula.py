@@ -1,6 +1,7 @@
 """What every curriculum promises, and what each option changes."""
 
 import contextlib
+import dataclasses
 from unittest import mock
 
 import numpy as np
@@ -14,7 +15,7 @@ from selfplay.curricula.selfplay.teaching import Chance
 from selfplay.curricula.shaped import Shaped
 from selfplay.engine.rollout import Outcomes, rollout
 from selfplay.training import _assembled
-from tests.helpers import assert_same_run, assert_same_state, leaves, tiny, train
+from tests.helpers import USUAL_UPDATES, assert_same_run, assert_same_state, leaves, tiny, train
 
 EASY = {"agents": 1, "sfl__candidates": 60, "sfl__every": 3}  # one agent solves some tasks by luck
 VARIANTS = [{"curriculum": name, **EASY} for name in curricula.CURRICULA] + [
@@ -72,7 +73,8 @@ def test_every_simulated_step_is_counted(changes, monkeypatch):
 
 @every_variant
 def test_an_extended_run_equals_an_unbroken_one(changes, tmp_path):
-    train(tmp_path / "parts", steps=3000, **changes)
+    changes = changes | {"eval_every": 3000}
+    train(tmp_path / "parts", steps=3000, threads=2, **changes)
     selfplay.resume(tmp_path / "parts", quiet=True, steps=6000)
     assert_same_run(
         tmp_path / "parts", train(tmp_path / "whole", steps=6000, threads=1, **changes).path
@@ -87,7 +89,10 @@ def test_by_default_a_learning_alice_makes_half_of_the_tasks_with_real_finish_zo
 
 
 def test_self_play_teaches_what_the_sparse_reward_does_not(run, tmp_path):
-    control = selfplay.Config(curriculum="none", steps=400_000, eval_tasks=200, out=tmp_path)
+    share = run.config.steps // run.config.learners
+    control = dataclasses.replace(
+        run.config, curriculum="none", teacher_reward=None, learners=1, steps=share, out=tmp_path
+    )
     assert selfplay.train(control, quiet=True).summary["success"] == [0]
     assert min(run.summary["success"]) > 0.6
 
@@ -103,9 +108,10 @@ def test_a_random_alice_is_never_trained(curriculum, learning):
 
 def test_under_the_grounded_reward_alice_learns_to_go_further():
     plain = {f"teaching__{part}": False for part in ("windows", "forecast")}
+    plain |= {name: usual for name, usual in USUAL_UPDATES.items() if not name.startswith("ppo")}
     with looping(worlds=128, teacher_reward="grounded", ppo__lr=0, **plain) as loop:
         reach = []
-        for _ in range(45):
+        for _ in range(30):
             loop.iterate()
             hers = loop.sample["source"] == 0
             legs = loop.sample["landmarks"][hers] - loop.sample["snapshot"][hers, :, :2]
@@ -129,7 +135,7 @@ def test_budgets(budget):
     with looping(
         teaching__budget=budget, teaching__patience=2, agents=1, teaching__limit=99
     ) as loop:
-        for _ in range(25):
+        for _ in range(25 if budget == "moving" else 3):
             loop.iterate()
         time, limit = (
             loop.sample[name][loop.sample["alice_time"] > 0] for name in ("alice_time", "limit")

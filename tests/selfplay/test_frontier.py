@@ -181,7 +181,7 @@ def test_a_teacher_reward_gets_what_it_names_and_its_mistakes_are_named(corridor
 
 def test_the_default_teacher_teaches_a_team_to_push_a_heavy_box(tmp_path):
     config = selfplay.Config(
-        env="heavy", steps=900_000, until_success=0.6, eval_tasks=100, out=tmp_path
+        env="heavy", steps=900_000, until_success=0.6, eval_tasks=100, threads=1, out=tmp_path
     )
     assert selfplay.train(config, quiet=True).summary["success"][0] >= 0.6
 

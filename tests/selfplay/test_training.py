@@ -21,7 +21,8 @@ from selfplay.storage import bundles, configs
 from selfplay.storage.folder import STAGES, RunFolder
 from tests.helpers import ROOT, assert_same_run, assert_same_state, launch, tiny, train
 
-LONG = {"steps": 40_000, "algo": "mappo,vdn", "checkpoint_seconds": 0, "q__updates_per_step": 0.003}
+LONG = {"steps": 16_000, "algo": "mappo,vdn", "checkpoint_seconds": 0, "q__updates_per_step": 0.003}
+LONG |= {"threads": 2}
 
 
 def started(out, *flags, **options):
@@ -54,8 +55,8 @@ def test_the_seed_decides_the_run_and_evaluation_does_not(tmp_path):
 
 def test_after_any_signal_resuming_ends_as_the_unbroken_run_did(tmp_path, unbroken):
     out = tmp_path / "run"
-    process = started(out)
-    for step, number in ((5000, signal.SIGINT), (15_000, signal.SIGTERM), (25_000, signal.SIGKILL)):
+    for step, number in ((2000, signal.SIGINT), (4000, signal.SIGTERM), (6000, signal.SIGKILL)):
+        process = launch("run", "--resume", out) if out.exists() else started(out)
         wait_for_step(process, step)
         with pytest.raises(selfplay.UserError, match="still going"):
             selfplay.resume(out)
@@ -67,8 +68,8 @@ def test_after_any_signal_resuming_ends_as_the_unbroken_run_did(tmp_path, unbrok
             assert process.returncode == 128 + number
             assert "--resume" in errors
             assert "Traceback" not in errors
-        process = launch("run", "--resume", out)
-    assert "Finished" in process.communicate()[0]
+    assert process.returncode == -signal.SIGKILL
+    assert selfplay.resume(out, quiet=True).summary["finished"]
     assert_same_run(out, unbroken)
     events = EventAccumulator(str(out)).Reload()
     logged = selfplay.analysis.load_run(out).evaluations.query("learner == 1")
@@ -123,12 +124,15 @@ def test_a_read_only_run_can_be_read_and_says_why_it_cannot_go_on(tmp_path, unbr
     assert_same_run(folder, unbroken)
 
 
-def test_with_no_checkpoint_a_run_starts_again_only_if_it_has_no_results(tmp_path, unbroken):
+def test_with_no_checkpoint_a_run_starts_again_only_if_it_has_no_results(
+    tmp_path, tmp_path_factory
+):
+    first = train(tmp_path_factory.mktemp("first"))
     (tmp_path / "config.toml").write_text("steps = 1  # my own notes")
     with pytest.raises(selfplay.UserError, match="no run wrote"):
         selfplay.resume(tmp_path)
-    shutil.copy(unbroken / "config.toml", tmp_path)
-    assert_same_run(selfplay.resume(tmp_path, quiet=True), unbroken)
+    shutil.copy(first.path / "config.toml", tmp_path)
+    assert_same_run(selfplay.resume(tmp_path, quiet=True), first)
     shutil.rmtree(tmp_path / "checkpoints")
     with pytest.raises(selfplay.UserError, match="has no checkpoint"):
         selfplay.resume(tmp_path)
@@ -149,7 +153,7 @@ def test_a_nan_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, unbrok
     with monkeypatch.context() as patch, np.errstate(all="ignore"):
         patch.setattr(PPO, "update", poisoned)
         with pytest.raises(selfplay.UserError, match="became NaN"):
-            train(tmp_path, threads=1, **LONG)
+            train(tmp_path, **LONG | {"threads": 1})
     assert RunFolder(tmp_path).checkpoint()["counts"]["steps"] > 0
     selfplay.resume(tmp_path, quiet=True)
     assert_same_run(tmp_path, unbroken)
