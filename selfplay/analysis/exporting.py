@@ -32,7 +32,7 @@ def export(
     With `agents`, it takes the observations of a team of that size.
     """
     if not importlib.util.find_spec("onnxscript"):
-        raise UserError('export needs an extra: in the repository, pip install ".[export]"')
+        raise UserError('export needs an extra: in the repository, pip install -e ".[export]"')
     trained = load_trained(path)
     policy, spec, name = trained.policy(learner), trained.spec, f"learner{learner}"
     if agents is not None:

@@ -7,6 +7,7 @@ import os
 import socket
 from collections.abc import Callable, Iterator
 from typing import Any
+from unittest import mock
 
 import psutil
 
@@ -25,7 +26,7 @@ os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
 try:
     import ray
 except ImportError:
-    raise UserError('Ray is an extra: in the repository, pip install ".[ray]"') from None
+    raise UserError('Ray is an extra: in the repository, pip install -e ".[ray]"') from None
 
 RESTARTS = 20  # of each worker, so that an env that always crashes does end the run
 ONE_THREAD = {"env_vars": dict.fromkeys(("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")}
@@ -111,12 +112,22 @@ def _connected(address: str | None, workers: int) -> Iterator[int]:
                 _refuse_unreachable(address)
             stack.callback(ray.shutdown)
             try:
-                ray.init(address or "local", **quiet, **({} if address else local))
+                with without_api_server():
+                    ray.init(address or "local", **quiet, **({} if address else local))
             except ConnectionError as error:
                 raise UserError(
                     f"{error}. {_joining(address)}" if address else str(error)
                 ) from None
         yield int(ray.cluster_resources().get("CPU", 0))
+
+
+def without_api_server() -> contextlib.AbstractContextManager[object]:
+    """Within this, a new Ray starts no API server, which we do not use.
+
+    Even with the dashboard and usage statistics off, that process sends requests to the clouds'
+    metadata addresses to learn where it runs. Ray has no option to leave it out.
+    """
+    return mock.patch("ray._private.node.Node.start_api_server")
 
 
 def _refuse_unreachable(address: str) -> None:

@@ -31,9 +31,12 @@ def test_workers_change_nothing_even_when_one_is_killed_and_none_is_left(tmp_pat
     listening = [
         c.laddr.ip for p in family for c in p.net_connections("tcp") if c.status == "LISTEN"
     ]
+    commands = [word for p in family for word in p.cmdline()]
     os.kill(next(p.pid for p in family if p.name().startswith("ray::Player")), signal.SIGKILL)
     assert "Finished" in process.communicate()[0]
     assert_same_run(tmp_path / "ray", alone.path)
+    assert any(word.endswith("gcs_server") for word in commands)
+    assert not any(word.endswith("dashboard.py") for word in commands)  # it calls outside
     assert listening
     for address in map(ipaddress.ip_address, listening):
         assert (getattr(address, "ipv4_mapped", None) or address).is_loopback
@@ -42,11 +45,12 @@ def test_workers_change_nothing_even_when_one_is_killed_and_none_is_left(tmp_pat
 
 
 def test_two_nodes_train_and_sweep_as_one_process_does(tmp_path):
-    import selfplay.engine.cluster  # noqa: I001 (it keeps Ray on loopback, so it comes first)
+    from selfplay.engine.cluster import without_api_server  # noqa: I001 (it keeps Ray on loopback)
     from ray.cluster_utils import Cluster
 
     node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 10**8}
-    cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+    with without_api_server():
+        cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
     try:
         cluster.add_node(**node)
         spread = train(tmp_path / "main", ray_address=cluster.address, learners=2)
