@@ -49,7 +49,8 @@ def linear(
     kind: type[nn.Linear] = nn.Linear,
 ) -> nn.Linear:
     """A layer drawn from `rng`, so that PyTorch's global generator plays no part."""
-    layer = kind(inputs, outputs, device="meta")
+    with torch.random.fork_rng(()):  # the meta device draws nothing, but imports SymPy
+        layer = kind(inputs, outputs, device="cpu")
     weight = rng.normal(0, gain / math.sqrt(inputs), (outputs, inputs))
     layer.weight = nn.Parameter(torch.tensor(weight, dtype=torch.float32))
     layer.bias = nn.Parameter(torch.zeros(outputs))
