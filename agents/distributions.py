@@ -57,11 +57,11 @@ class Choice:
         uniform = noise.uniform(outputs, outputs.shape[:-1], rng)
         if usable(outputs):
             return categorical.sample(outputs, available, uniform)
-        log_probs = masked(outputs, available).log_softmax(-1)
-        probs, numbers = log_probs.exp(), torch.arange(outputs.shape[-1], device=outputs.device)
+        log_probs = log_softmax(outputs, available)
+        probs = log_probs.movedim(-1, 0).exp()
         # The last possible action takes whatever rounding leaves over.
-        reached = (probs > 0) & (probs.cumsum(-1) - probs <= uniform[..., None])
-        actions = (reached * numbers).amax(-1)
+        reached = (probs > 0) & (probs.cumsum(0) - probs <= uniform)
+        actions = (reached.movedim(0, -1) * torch.arange(len(probs), device=probs.device)).amax(-1)
         return actions, chosen(log_probs, actions)
 
     def judge(self, outputs: Tensor, available: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:

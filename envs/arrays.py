@@ -19,9 +19,13 @@ def constant(value: float, shape: tuple[int, ...], kind: type | None = None) -> 
 
 def own_copy(array: np.ndarray, shape: tuple[int, ...], kind: type = np.float64) -> np.ndarray:
     """A field of some tasks, which must have this shape."""
+    return np.array(shaped(array, shape), kind, order="C")
+
+
+def shaped(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     if array.shape != shape:
         raise ValueError(f"these tasks are for another world: got {array.shape}, expected {shape}")
-    return np.array(array, kind, order="C")
+    return array
 
 
 def as_actions(spec: Spec, worlds: int, actions: Any) -> np.ndarray:
@@ -65,6 +69,10 @@ class Arrays:
     def put(self, array: np.ndarray) -> np.ndarray:
         """An array that lasts until the next reset. On the host it is the same one."""
         return array
+
+    def own(self, array: np.ndarray, shape: tuple[int, ...], kind: type = np.float64) -> Any:
+        """`put` a copy of a field of some tasks, which must have this shape."""
+        return own_copy(array, shape, kind)
 
     def host(self, array: np.ndarray) -> np.ndarray:
         return array

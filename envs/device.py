@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from selfplay.envs.arrays import HOST, Arrays
+from selfplay.envs.arrays import HOST, Arrays, shaped
 from selfplay.envs.base import Spec
 from selfplay.envs.launcher import Given, Kernel
 
@@ -48,6 +48,9 @@ class DeviceArrays(Arrays):
                 return Records(self.put(np.ascontiguousarray(array).view(np.uint8)), array.dtype)
             array = torch.from_numpy(np.require(array, requirements=["C", "W"]))
         return self.lasting(array.shape, array.dtype).copy_(array)
+
+    def own(self, array: np.ndarray, shape: tuple[int, ...], kind: type = np.float64) -> Any:
+        return self.put(shaped(array, shape).astype(kind, copy=False))
 
     def host(self, array: Any) -> np.ndarray:
         return array.to("cpu", copy=True).numpy()
@@ -93,9 +96,15 @@ def _for_numba(value: Any) -> Any:
         return value
     if not value.is_cuda:
         return value.numpy()
+    return _on_card(*value.__cuda_array_interface__.items())
+
+
+@functools.lru_cache(4096)
+def _on_card(*described: tuple[str, Any]) -> Any:
+    """It holds only an address and a layout. Numba takes longer over a new one than a launch."""
     from numba import cuda
 
-    return cuda.as_cuda_array(value, sync=False)
+    return cuda.from_cuda_array_interface(dict(described), sync=False)
 
 
 def arrays_like(array: Any) -> Arrays:

@@ -20,7 +20,10 @@ from selfplay.envs import threads
 threads.configure()
 
 SHARD = 256  # worlds per parallel job
-BLOCK = 32  # GPU threads per block: one warp, so that a small batch still spreads over the card
+WARP, BLOCKS = (
+    32,
+    1024,
+)  # the most worlds in a block of GPU threads, and the blocks that fill a card
 UNSIGNED = 2**31 - 1  # an index masked by this needs no check for counting from the end
 
 Given = tuple[Any, ...]
@@ -91,7 +94,9 @@ class Kernel:
         from numba import cuda
 
         if count := len(arrays[0]):
-            self.on_gpu[-(-count // BLOCK), BLOCK, cuda.external_stream(stream)](rules, arrays)
+            # Worlds in one warp wait for each other's branches, so they share as few as they can.
+            block = min(-(-count // BLOCKS), WARP)
+            self.on_gpu[-(-count // block), block, cuda.external_stream(stream)](rules, arrays)
 
     def _own(self, template: Any, **names: Any) -> Any:
         """A closure would do, but Numba's cache never finds one over a compiled function."""

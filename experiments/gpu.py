@@ -144,8 +144,7 @@ def replayed_speed(env, worlds, device):
         steps().item()
 
     with placed(world, arrays):
-        for _ in range(graphs.WARM_UP):
-            play()
+        play()  # the next call records the graph, and is not timed either
         return steps_per_second(play, worlds * len(drawn), 2)
 
 

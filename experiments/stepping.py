@@ -4,7 +4,6 @@ import os
 import subprocess
 
 import numpy as np
-from mpe2 import simple_spread_v4
 
 import selfplay
 from experiments.peers.step import EPISODE, one_battle_speed, steps_per_second
@@ -72,6 +71,8 @@ def drop_in_speed(name, seconds):
 
 def races(peers):
     """Each race's name, with the steps per second of each side."""
+    from mpe2 import simple_spread_v4  # which needs pygame, and `gpu.py` does not
+
     for env, worlds, names in CASES:
         ours = {"ours": our_speed(env, worlds, SECONDS)}
         theirs = {name: peer_speed(peers, name, env, worlds, SECONDS) for name in names}

@@ -9,7 +9,10 @@ from torch import Tensor, nn
 from selfplay.agents.episodes import step_indices_on
 from selfplay.agents.kernels import ENABLED, usable
 from selfplay.agents.kernels.gru import gru
+from selfplay.agents.networks.wide_gru import WideGRU
 from selfplay.agents.perceptron import is_plain_linear, linear, through
+
+WIDE = 256  # sequences, from which a GPU is quicker step by step than with cuDNN
 
 
 @dataclass
@@ -59,8 +62,12 @@ class Recurrent(nn.Module):
         by_time = episodes.transpose(0, 1)
         steps, layers = by_time.flatten(1, -2), (self.inputs, self.hidden)
         state = steps.new_zeros(steps.shape[1:])
-        # cuDNN has no second derivatives.
-        if all(map(is_plain_linear, layers)) and (steps.is_cpu or ENABLED.get()):
+        # Neither cuDNN nor ours has second derivatives.
+        plain = all(map(is_plain_linear, layers)) and (steps.is_cpu or ENABLED.get())
+        if plain and steps.is_cuda and len(state) >= WIDE:
+            projected = through(steps.contiguous(), self.inputs)
+            states = WideGRU.apply(projected, self.hidden.weight, self.hidden.bias)
+        elif plain:
             # It wants one buffer that holds the matrices and then the biases.
             weights = [*(each.weight for each in layers), *(each.bias for each in layers)]
             flat = torch.cat([w.flatten() for w in weights]).split([w.numel() for w in weights])
@@ -74,6 +81,10 @@ class Recurrent(nn.Module):
 
     def _cell(self, projected: Tensor, state: Tensor) -> Tensor:
         gated, recalled = 2 * self.memory_size, self.hidden(state)
+        if state.is_cuda:  # what `nn.GRUCell` calls there: the lines below as one kernel
+            flat = (each.flatten(0, -2) for each in (projected, recalled, state))
+            fused: Tensor = torch.ops.aten._thnn_fused_gru_cell(*flat)[0]
+            return fused.view_as(state)
         reset, update = (projected[..., :gated] + recalled[..., :gated]).sigmoid().chunk(2, -1)
         new = (projected[..., gated:] + reset * recalled[..., gated:]).tanh()
         return new + update * (state - new)

@@ -6,7 +6,7 @@ import numpy as np
 
 from selfplay.envs import fields
 from selfplay.envs.arena import Game, Sizes
-from selfplay.envs.arrays import HOST, own_copy, refuse_actions
+from selfplay.envs.arrays import HOST, refuse_actions, shaped
 from selfplay.envs.base import Entities, Scenery, Spec, Step
 from selfplay.envs.smac import layout, scenario, terrain
 from selfplay.envs.smac.combat import FIRST_ENERGY
@@ -148,16 +148,18 @@ class Battle:
         count, rows = len(snapshot), len(self.units) + 1
         if snapshot.shape[1:] == (rows, layout.SHOT) and self._columns != layout.SHOT:
             raise ValueError("these tasks are from the older simulator; add --env-arg rules=1")
-        state = own_copy(snapshot, (count, rows, self._columns))
-        if self._columns < layout.COLUMNS:
-            state = np.pad(state, ((0, 0), (0, 0), (0, layout.COLUMNS - self._columns)))
+        if missing := layout.COLUMNS - self._columns:
+            snapshot = shaped(snapshot, (count, rows, self._columns))
+            snapshot = np.pad(snapshot, ((0, 0), (0, 0), (0, missing)))
+        state, put = self.arrays.own(snapshot, (count, rows, layout.COLUMNS)), self.arrays.put
         # The kernels index by these, and a snapshot may have come from a file.
         highest = [terrain.SIDE, terrain.SIDE, rows - 1, self.spec.actions, rows - 1]
+        low, high = put(np.array([[0, 0, -1, -1, 0], highest], float))
         indices = state[:, :-1, [layout.X, layout.Y, layout.TARGET, layout.ORDER, layout.SHOT]]
-        if not ((indices >= [0, 0, -1, -1, 0]) & (indices < highest)).all():
+        if not ((indices >= low) & (indices < high)).all():
             raise ValueError("these tasks hold a unit that is off the map or has no such target")
-        tables, plan, put = self.tables(state), self.scenario, self.arrays.put
-        self._state, self._tables = put(state), put(tables)
+        tables, plan = self.tables(snapshot), self.scenario
+        self._state, self._tables = state, put(tables)
         self._pays = put(self.pay.weights(tables[:, self.spec.agents :]))
         self._ground = put(plan.cells), put(plan.paths)
         idle = self.arrays.zeros((count, self.spec.agents), np.int64)

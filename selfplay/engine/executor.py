@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from typing import NamedTuple
@@ -29,7 +29,19 @@ class UpdateJob(NamedTuple):
 
 def on(device: str) -> contextlib.AbstractContextManager[object]:
     """Within this, new tensors are made on the device. On the CPU it costs nothing."""
-    return contextlib.nullcontext() if device == "cpu" else torch.device(device)
+    return contextlib.nullcontext() if device == "cpu" else _on_gpu(device)
+
+
+@contextlib.contextmanager
+def _on_gpu(device: str) -> Iterator[None]:
+    """Matrix products take TF32, as cuDNN's and JAX's do by default."""
+    products = torch.backends.cuda.matmul
+    before, products.fp32_precision = products.fp32_precision, "tf32"
+    try:
+        with torch.device(device):
+            yield
+    finally:
+        products.fp32_precision = before
 
 
 def keep_freed_memory() -> None:

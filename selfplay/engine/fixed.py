@@ -22,7 +22,7 @@ from selfplay.envs.device import DeviceArrays, placed, runs_on_device
 from selfplay.envs.tasks import Tasks
 from selfplay.envs.tasks.family import fitted
 
-CHUNK = 25  # steps in a graph, at most
+CHUNK = 13  # steps in a graph, at most
 LEAST = 64  # worlds in a batch. Sizes double from here, so that few graphs serve all
 KEPT = 64  # graphs, each with its buffers
 LARGE = ("obs", "state", "available")  # curricula read the rest of a path's episodes, in NumPy

@@ -11,6 +11,7 @@ import torch
 from selfplay import agents, envs
 from selfplay.agents import graphs, noise
 from selfplay.agents.data.padded import rounded_up
+from selfplay.agents.networks.recurrent import WIDE, Recurrent
 from selfplay.agents.networks.sets import SetEncoder
 from selfplay.agents.optimiser import Optimiser
 from selfplay.agents.perceptron import layer_by_layer
@@ -210,16 +211,19 @@ def test_sizes_are_rounded_up_by_at_most_an_eighth():
     assert [rounded_up(size, digits=1) for size in (1, 3, 4, 5)] == [1, 4, 4, 8]
 
 
-def test_a_graph_is_warmed_up_by_real_calls_and_its_capture_is_followed_by_a_replay(monkeypatch):
+def test_a_graph_is_warmed_up_by_a_real_call_and_its_capture_is_followed_by_a_replay(monkeypatch):
     calls = []
-    for name in ("Stream", "stream", "current_stream", "graph"):
+    for name in ("stream", "current_stream"):
         monkeypatch.setattr(torch.cuda, name, mock.MagicMock())
+    monkeypatch.setattr(graphs, "_side_stream", mock.MagicMock())
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (1, 1))
+    monkeypatch.setattr(torch._C, "_cuda_clearCublasWorkspaces", lambda: None, raising=False)
     graph = mock.create_autospec(torch.cuda.CUDAGraph, instance=True)
     graph.replay.side_effect = lambda: calls.append("replay")
     monkeypatch.setattr(torch.cuda, "CUDAGraph", lambda: graph)
-    run = graphs.captured(lambda: calls.append(torch.cuda.graph.called) or len(calls), "cuda")
-    assert [run() for _ in range(6)] == [1, 2, 3, 4, 4, 4]
-    assert calls == [False, False, False, True, "replay", "replay", "replay"]
+    run = graphs.captured(lambda: calls.append(graph.capture_begin.called) or len(calls), "cuda")
+    assert [run() for _ in range(4)] == [1, 2, 2, 2]
+    assert calls == [False, True, "replay", "replay", "replay"]
 
 
 @needs_gpu
@@ -227,6 +231,17 @@ def test_on_a_gpu_each_call_of_a_graph_works_once():
     count = torch.zeros((), device="cuda")
     run = graphs.captured(lambda: 2 * count.add_(1), "cuda")
     assert [run().item() for _ in range(8)] == list(range(2, 18, 2))
+
+
+@needs_gpu
+def test_on_a_gpu_a_wide_gru_equals_the_cpus():
+    rows, lengths = torch.randn(4 * WIDE, 2, 8), np.full(WIDE, 4)
+    found = []
+    for device in ("cpu", "cuda"):
+        gru = Recurrent(8, np.random.default_rng(0)).to(device)
+        states = gru(rows.to(device), lengths)
+        found.append([states, *torch.autograd.grad(states.square().mean(), list(gru.parameters()))])
+    torch.testing.assert_close(*found, rtol=1e-3, atol=1e-5, check_device=False)
 
 
 @needs_gpu
