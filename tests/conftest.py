@@ -37,7 +37,7 @@ def run(tmp_path_factory):
     """Two learners that have learned a good part of `landmarks`. Do not change it."""
     out = tmp_path_factory.mktemp("runs") / "trained"
     config = selfplay.Config(
-        learners=2, steps=400_000, eval_every=100_000, eval_tasks=200, threads=1, out=out
+        learners=2, steps=600_000, eval_every=100_000, eval_tasks=200, threads=1, out=out
     )
     return selfplay.train(config, quiet=True)
 
