@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import time
+from unittest import mock
 
 import psutil
 import pytest
@@ -84,6 +85,17 @@ def test_an_address_with_no_cluster_is_refused_at_once(tmp_path):
         ours.bind(("127.0.0.1", 0))
         with pytest.raises(selfplay.UserError, match="no Ray cluster answers"):
             train(tmp_path, ray_address=f"127.0.0.1:{ours.getsockname()[1]}")
+
+
+def test_a_missing_token_gets_rays_own_advice_alone(tmp_path, monkeypatch):
+    from selfplay.engine import cluster
+
+    refusal = cluster.ray.exceptions.AuthenticationError("no token")
+    monkeypatch.setattr(cluster, "_refuse_unreachable", lambda address: None)
+    monkeypatch.setattr(cluster.ray, "init", mock.Mock(side_effect=refusal))
+    with pytest.raises(selfplay.UserError) as raised:
+        train(tmp_path, ray_address="127.0.0.1:1")
+    assert str(raised.value) == str(refusal)
 
 
 def test_a_machine_outside_the_cluster_is_told_to_join_it(tmp_path, monkeypatch):
