@@ -9,7 +9,12 @@ from pettingzoo.test import parallel_api_test, parallel_seed_test
 import selfplay
 from tests.helpers import random_actions
 
+# Landmarks come late, so that the other worker has compiled their kernels by then.
 WORLDS = [
+    ("spread", {}),
+    ("spread", {"continuous": True}),
+    ("smac:2s3z", {}),
+    ("smac:mineral_shards", {}),
     ("landmarks", {}),
     ("landmarks", {"agents": 1, "continuous": True}),
     ("rooms", {"agents": 5, "latch": True}),
@@ -17,10 +22,6 @@ WORLDS = [
     ("vault", {"agents": 3, "continuous": True}),
     ("heavy", {}),
     ("mazes", {}),
-    ("spread", {}),
-    ("spread", {"continuous": True}),
-    ("smac:2s3z", {}),
-    ("smac:mineral_shards", {}),
     ("smac-landmarks:3m", {}),
     ("pettingzoo:mpe2.simple_speaker_listener_v4", {}),
     ("pettingzoo:gridworld", {}),
