@@ -199,8 +199,9 @@ class MADDPGSettings(DDPGSettings):
 class MAACSettings(ReplaySettings):
     heads: Count = 4
     """Attention heads, which must divide `hidden`."""
-    entropy: Weight = 0.003
-    """α, the reward for each nat of an agent's entropy."""
+    entropy: Weight | None = None
+    """α, the reward for each nat of an agent's entropy. By default it is 0.02 of a batch's root
+    mean square reward, and at least 0.003."""
     output_penalty: Weight = 1e-4
     """Keeps the actor's raw outputs small."""
     critic_state: bool = True

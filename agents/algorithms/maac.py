@@ -20,6 +20,8 @@ from selfplay.agents.rows import Rows
 from selfplay.agents.settings import MAACSettings
 from selfplay.agents.threads import meanwhile
 
+RELATIVE_ALPHA, LEAST_ALPHA = 0.02, 0.003
+
 
 class AttentionCritic(nn.Module):
     """Qᵢ(o, ·, u₋ᵢ), [M, N, actions]: a value for each of agent i's actions, given the others'."""
@@ -69,17 +71,23 @@ class MAAC(Saved):
         self.critic = WithTarget(AttentionCritic(spaces, settings, rng, encoder), settings)
         self.replay = Replay(settings, self.policy, whole=False)
 
+    def temperature(self, batch: Rows) -> Tensor | float:
+        """α. One that suits sparse rewards would let a policy freeze under large ones."""
+        if self.settings.entropy is not None:
+            return self.settings.entropy
+        return (RELATIVE_ALPHA * batch["reward"].square().mean().sqrt()).clamp(min=LEAST_ALPHA)
+
     def critic_loss(self, batch: Rows, rng: Random) -> tuple[Tensor, Tensor]:
         """The squared error from y = r + γ(Q′ − α log π′), and the mean of y."""
         settings, actions = self.settings, batch["actions"]
-        obs = with_state(batch, settings.critic_state)
+        obs, alpha = with_state(batch, settings.critic_state), self.temperature(batch)
 
         @meanwhile
         def returns() -> Tensor:
             next_obs = with_state(batch.following(), settings.critic_state)
             logits = self.actor.target(batch["next_obs"])
             drawn, log_prob = self.choice.sample_with_log_prob(logits, batch["next_available"], rng)
-            soft = chosen(self.critic.target(next_obs, drawn), drawn) - settings.entropy * log_prob
+            soft = chosen(self.critic.target(next_obs, drawn), drawn) - alpha * log_prob
             return batch["reward"] + settings.gamma * soft.masked_fill(batch["ends"][:, None], 0)
 
         q, wanted = chosen(self.critic.online(obs, actions), actions), returns()
@@ -99,7 +107,7 @@ class MAAC(Saved):
             advantage = q - (probs * q).sum(-1, keepdim=True)
             entropy = -(probs * log_probs).sum(-1)
         # The critic values all of an agent's actions, so the mean over them needs no sampling.
-        losses = (probs * (settings.entropy * log_probs - advantage)).sum(-1)
+        losses = (probs * (self.temperature(batch) * log_probs - advantage)).sum(-1)
         losses = losses + settings.output_penalty * logits.square().mean(-1)
         cloned = batch["demonstrated"] * chosen(log_probs, batch["actions"])
         weight = batch["agent_weight"]

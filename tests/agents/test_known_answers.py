@@ -125,6 +125,15 @@ def test_liir_learns_to_reward_what_helps_the_team():
     assert (helpful > idle + 0.1).all()
 
 
+@pytest.mark.parametrize(
+    ("entropy", "size", "alpha"), [(None, 1, 0.1), (None, 0, 0.003), (0.0, 1, 0.0)]
+)
+def test_maacs_temperature_follows_the_size_of_rewards_unless_it_is_set(entropy, size, alpha):
+    learner = toys.learner_for("maac", toys.cue_game(), entropy=entropy)
+    batch = {"reward": size * torch.tensor([[1.0], [-7.0]])}
+    assert float(learner.temperature(batch)) == pytest.approx(alpha)
+
+
 def test_maac_finds_the_soft_optimum_from_lopsided_replay():
     toy = toys.Toy(toys.blind, lambda cue, past: (past[-1] == 0).sum(1), actions=2)
     rng = np.random.default_rng(0)
