@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 
 import scipy.linalg  # noqa: F401  # Numba's np.dot uses this BLAS, so it must be there to be limited
@@ -24,6 +24,12 @@ def one_thread_each() -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(threads)
+
+
+def pool(threads: int) -> ThreadPoolExecutor:
+    """Helpers that keep to `one_thread_each` from their first job."""
+    # PyTorch passes its limit to a new thread only when asked. Until then MKL uses every core.
+    return ThreadPoolExecutor(threads, initializer=torch.get_num_threads)
 
 
 @contextlib.contextmanager

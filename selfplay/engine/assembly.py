@@ -86,7 +86,9 @@ def _refuse_missing_gpu(config: Config, world: World) -> None:
     if config.device == "cuda" and not torch.cuda.is_available():
         raise UserError("--device cuda needs a GPU, and PyTorch finds none; use --device cpu")
     if _plays_on_gpu(config, world) and not importlib.util.find_spec("numba_cuda"):
-        raise UserError('--device cuda needs numba-cuda: in the repository, pip install ".[cuda]"')
+        raise UserError(
+            '--device cuda needs numba-cuda: in the repository, pip install -e ".[cuda]"'
+        )
 
 
 def held_out(world: World, task_set: str, count: int) -> Tasks:

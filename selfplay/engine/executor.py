@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ import torch
 
 from selfplay.agents.base import Learner
 from selfplay.agents.episodes import Episodes
-from selfplay.agents.threads import helped_by, one_thread_each
+from selfplay.agents.threads import helped_by, one_thread_each, pool
 from selfplay.engine.remote import Hosted
 from selfplay.engine.rollout import Rollout, RolloutJob, play_shard, shards
 from selfplay.envs.base import World
@@ -55,7 +54,7 @@ class Executor:
     def __init__(self, world: World, device: str = "cpu", threads: int = 1) -> None:
         self.world, self.device = world, device
         keep_freed_memory()
-        self._helpers = ThreadPoolExecutor(threads) if threads > 1 and device == "cpu" else None
+        self._helpers = pool(threads) if threads > 1 and device == "cpu" else None
 
     def play(self, jobs: Sequence[RolloutJob], rng: np.random.Generator | None) -> list[Rollout]:
         """Greedily, unless given `rng`, from which each shard gets a stream of its own."""

@@ -16,7 +16,7 @@ from typing import Any
 import psutil
 
 from selfplay.agents.base import Learner
-from selfplay.agents.threads import helped_by
+from selfplay.agents.threads import helped_by, pool
 from selfplay.engine.child import Child
 from selfplay.engine.executor import Executor, Job, UpdateJob, keep_freed_memory
 from selfplay.engine.machine import free_memory
@@ -112,7 +112,7 @@ class _HelpedHost(Host):
     """Large layers still share their rows among threads, which use whatever cores are idle."""
 
     def __init__(self, threads: int) -> None:
-        self._helpers = ThreadPoolExecutor(threads - 1)
+        self._helpers = pool(threads - 1)
 
     def call(self, method: str, arguments: bytes) -> Any:
         with helped_by(self._helpers):

@@ -46,6 +46,22 @@ def test_learners_and_shards_move_to_another_process_and_the_run_is_the_same(tmp
     assert psutil.Process().children() == before
 
 
+def test_a_new_helper_thread_rounds_as_the_main_one_does():
+    """In a process of its own, since the tests' libraries begin with one thread."""
+    code = """if True:
+        import torch
+        from selfplay.engine.executor import Executor, one_thread_each
+
+        torch.manual_seed(0)
+        with one_thread_each():
+            matrix, helpers = torch.randn(128, 128).double(), Executor(None, "cpu", 2)._helpers
+            theirs = helpers.submit(torch.linalg.eigh, matrix).result()
+            assert torch.equal(theirs[1], torch.linalg.eigh(matrix)[1])
+    """
+    many = {"OMP_NUM_THREADS": "4", "MKL_NUM_THREADS": "4", "MKL_DYNAMIC": "false"}
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, env=os.environ | many, check=True)
+
+
 def test_a_run_stays_in_one_process_if_the_code_was_edited_since_it_began(moves, monkeypatch):
     with _assembled(tiny(learners=2, threads=2), processes=True) as loop:
         monkeypatch.setattr(processes, "_source", dict)
