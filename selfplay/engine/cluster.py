@@ -4,7 +4,9 @@ import contextlib
 import functools
 import logging
 import os
+import signal
 import socket
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
@@ -110,6 +112,9 @@ def _connected(address: str | None, workers: int) -> Iterator[int]:
             }
             if address is not None:
                 _refuse_unreachable(address)
+            handler = signal.getsignal(signal.SIGTERM)  # Ray would leave its own in place
+            if handler is not None and threading.current_thread() is threading.main_thread():
+                stack.callback(signal.signal, signal.SIGTERM, handler)
             stack.callback(ray.shutdown)
             try:
                 with without_api_server():

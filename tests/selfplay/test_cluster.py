@@ -54,7 +54,9 @@ def test_two_nodes_train_and_sweep_as_one_process_does(tmp_path):
         cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
     try:
         cluster.add_node(**node)
+        handler = signal.getsignal(signal.SIGTERM)
         spread = train(tmp_path / "main", ray_address=cluster.address, learners=2)
+        assert signal.getsignal(signal.SIGTERM) is handler
         assert_same_run(spread, train(tmp_path / "main-alone", learners=2))
 
         # A battle goes on there with the map that it stored.
