@@ -20,10 +20,8 @@ from selfplay.envs import threads
 threads.configure()
 
 SHARD = 256  # worlds per parallel job
-WARP, BLOCKS = (
-    32,
-    1024,
-)  # the most worlds in a block of GPU threads, and the blocks that fill a card
+WARP = 32  # worlds in a block of GPU threads, at most
+BLOCKS = 1024  # that fill a card
 UNSIGNED = 2**31 - 1  # an index masked by this needs no check for counting from the end
 
 Given = tuple[Any, ...]

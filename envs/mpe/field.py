@@ -7,7 +7,7 @@ import numpy as np
 
 from selfplay.envs import fields
 from selfplay.envs.arena import Sizes
-from selfplay.envs.arrays import HOST, own_copy, refuse_actions
+from selfplay.envs.arrays import HOST, refuse_actions
 from selfplay.envs.base import Entities, Scenery, Spec, Step
 from selfplay.envs.launcher import Given, Kernel
 from selfplay.envs.mpe.kernels import DOOR, EDGE, REACH, step_field
@@ -57,7 +57,7 @@ class Particles:
 
     def load(self, snapshot: np.ndarray) -> Step:
         count, put = len(snapshot), self.arrays.put
-        self._body = put(own_copy(snapshot, (count, *self._body.shape[1:])))
+        self._body = self.arrays.own(snapshot, (count, *self._body.shape[1:]))
         self._work = put(scratch(count, self._body.shape[1]))
         self._given = tuple(put(x) if isinstance(x, np.ndarray) else x for x in self._rules)
         idle = self.arrays.zeros((count, self.spec.agents), np.int64)

@@ -79,9 +79,9 @@ class Goals:
         self._rule, self._given, self._spec, self._arrays = rule, tuple(rule), spec, arrays
         count, put = len(tasks), arrays.put
         dark = own_copy(tasks.landmark_mask, (count, slots), bool)
-        self.landmarks = put(own_copy(tasks.landmarks, (count, slots, 2)))
-        self.zone, self.dark = put(own_copy(tasks.zone, (count, 3))), put(dark)
-        self.count, self.limit = put(dark.sum(1)), put(own_copy(tasks.limit, (count,), np.int64))
+        self.landmarks = arrays.own(tasks.landmarks, (count, slots, 2))
+        self.zone, self.dark = arrays.own(tasks.zone, (count, 3)), put(dark)
+        self.count, self.limit = put(dark.sum(1)), arrays.own(tasks.limit, (count,), np.int64)
         self.solved, self.terminated, self.over = map(put, np.zeros((3, count), bool))
         self.uncovered, self.coverage = put(np.zeros(count, int)), put(np.zeros(count))
         self.time = put(np.full(count, -1))

@@ -120,8 +120,8 @@ def _connected(address: str | None, workers: int) -> Iterator[int]:
                 with without_api_server():
                     ray.init(address or "local", **quiet, **({} if address else local))
             except ConnectionError as error:
-                # Joining does not help with a token, and older Rays have no such class.
-                if address and type(error).__name__ != "AuthenticationError":
+                # Joining does not help with a token.
+                if address and not isinstance(error, ray.exceptions.AuthenticationError):
                     raise UserError(f"{error}. {_joining(address)}") from None
                 raise UserError(str(error)) from None
         yield int(ray.cluster_resources().get("CPU", 0))

@@ -235,8 +235,8 @@ def test_on_a_gpu_each_call_of_a_graph_works_once():
 
 @needs_gpu
 def test_on_a_gpu_a_wide_gru_equals_the_cpus():
-    rows, lengths = torch.randn(4 * WIDE, 2, 8), np.full(WIDE, 4)
-    found = []
+    rows = torch.randn(4 * WIDE, 2, 8, generator=torch.Generator().manual_seed(0))
+    lengths, found = np.full(WIDE, 4), []
     for device in ("cpu", "cuda"):
         gru = Recurrent(8, np.random.default_rng(0)).to(device)
         states = gru(rows.to(device), lengths)
