@@ -58,10 +58,9 @@ class Choice:
         if usable(outputs):
             return categorical.sample(outputs, available, uniform)
         log_probs = log_softmax(outputs, available)
-        probs = log_probs.movedim(-1, 0).exp()
-        # The last possible action takes whatever rounding leaves over.
-        reached = (probs > 0) & (probs.cumsum(0) - probs <= uniform)
-        actions = (reached.movedim(0, -1) * torch.arange(len(probs), device=probs.device)).amax(-1)
+        sums = log_probs.movedim(-1, 0).exp().cumsum(0)
+        # Scaled by the last sum, which rounding moves from 1, it falls on a possible action.
+        actions = (sums <= uniform * sums[-1]).sum(0)
         return actions, chosen(log_probs, actions)
 
     def judge(self, outputs: Tensor, available: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:

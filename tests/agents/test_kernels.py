@@ -121,11 +121,13 @@ def test_draws_follow_the_softmax_and_come_with_their_log_probabilities(way):
 
 
 @either_way
-@pytest.mark.parametrize(("uniform", "action"), [(0, 1), (1, 2)])
+@pytest.mark.parametrize(("uniform", "action"), [(0, 1), (1 - 2**-24, 2)])
 def test_no_rounding_draws_a_masked_action(way, uniform, action):
-    available = torch.tensor([[False, True, True, False]])
+    logits = torch.randn(5000, 4, generator=torch.Generator().manual_seed(0))
+    available = torch.tensor([[False, True, True, False]] * 5000)
     with way():
-        assert Choice(4).sample(torch.zeros(1, 4), available, torch.ones(1) * uniform) == action
+        drawn = Choice(4).sample(logits, available, torch.ones(5000) * uniform)
+    assert (drawn == action).all()
 
 
 def test_our_adam_takes_the_steps_of_pytorchs():
