@@ -81,6 +81,12 @@ class Arrays:
         """Zero the rows of `array`, [B, N], where `worlds`, [B], is true."""
         array[worlds] = 0
 
+    def idle(self, spec: Spec, worlds: int) -> Any:
+        """Actions for a reset, of a step's type so that its kernel is compiled only once."""
+        if spec.bounds is None:
+            return self.zeros((worlds, spec.agents), np.int64)
+        return self.zeros((worlds, spec.agents, spec.actions), np.float64)
+
     def filled(self, shape: tuple[int, ...], kind: type, values: np.ndarray) -> np.ndarray:
         """Values in any layout, as a new array that a kernel can take."""
         array: np.ndarray = self.empty(shape, kind)

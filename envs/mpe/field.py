@@ -60,8 +60,7 @@ class Particles:
         self._body = self.arrays.own(snapshot, (count, *self._body.shape[1:]))
         self._work = put(scratch(count, self._body.shape[1]))
         self._given = tuple(put(x) if isinstance(x, np.ndarray) else x for x in self._rules)
-        idle = self.arrays.zeros((count, self.spec.agents), np.int64)
-        return self._step(idle, put(np.ones(count, bool)))
+        return self._step(self.arrays.idle(self.spec, count), put(np.ones(count, bool)))
 
     def advance(self, actions: np.ndarray, held: np.ndarray) -> Step:
         return self._step(self.arrays.actions(self.spec, len(self._body), actions), held)

@@ -82,8 +82,7 @@ class Spread:
         state = arrays.put(np.empty((*team, SPREAD_ROW)))
         arrays.launch(kernels.start_spread, (), state, arrays.put(snapshot), arrays.put(landmarks))
         self._hold(state, arrays.zeros(team[0], WHOLE))
-        idle = (team, WHOLE) if self.spec.bounds is None else ((*team, self.spec.actions), FLOAT)
-        step = self.step(arrays.zeros(*idle))
+        step = self.step(arrays.idle(self.spec, team[0]))
         self._left, step.truncated = arrays.put(np.array(limit, WHOLE)), self._never
         return step
 

@@ -162,8 +162,7 @@ class Battle:
         self._state, self._tables = state, put(tables)
         self._pays = put(self.pay.weights(tables[:, self.spec.agents :]))
         self._ground = put(plan.cells), put(plan.paths)
-        idle = self.arrays.zeros((count, self.spec.agents), np.int64)
-        return self.advance(idle, put(np.ones(count, bool)))
+        return self.advance(self.arrays.idle(self.spec, count), put(np.ones(count, bool)))
 
     def advance(self, actions: np.ndarray, held: np.ndarray) -> Step:
         spec, arrays, count = self.spec, self.arrays, len(self._state)
