@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from selfplay.agents import layout
-from selfplay.agents.base import Learner, Spaces, TorchPolicy
+from selfplay.agents.base import Learner, Saved, Spaces, TorchPolicy
 from selfplay.agents.episodes import Episodes
 from selfplay.agents.networks.encoders import FirstLayer, NearestFirst
 from selfplay.agents.networks.normalisers import RunningScale
@@ -118,6 +118,6 @@ def _networks(holder: object) -> Iterator[nn.Module]:
             yield part
         elif isinstance(part, WithTarget):
             yield from (part.online, part.target)
-        elif isinstance(part, list):  # MADDPG's sub-policies
-            for each in part:
-                yield from _networks(each) if hasattr(each, "state_dict") else ()
+        else:  # such as MADDPG's list of sub-policies
+            for each in part if isinstance(part, list) else [part]:
+                yield from _networks(each) if isinstance(each, Saved) else ()

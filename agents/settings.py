@@ -82,6 +82,8 @@ class PPOSettings(OnPolicySettings):
     """Also train on a copy of each batch with interchangeable entities shuffled."""
     own_rewards: bool = False
     """In ippo, let each agent maximise its own reward, and not the team's sum."""
+    decompose: bool = False
+    """In ippo, learn each agent's part in the team's reward, and let it maximise that."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -31,6 +31,7 @@ THRESHOLDS = {
     "six-agents": (0.9,),
     "vacl": (0.9,),
     "vacl-100": (0.9,),
+    "vacl-100-ippo": (0.9, 0.94),
     "learners-spread": (-45,),
     "learners-landmarks": (0.8,),
     "learners-3m": (0.8, 0.9),
@@ -43,7 +44,7 @@ THRESHOLDS = {
 }
 SETS = {
     "teaching": list(THRESHOLDS)[:8],
-    "teams": ["vacl", "vacl-100"],
+    "teams": [name for name in THRESHOLDS if name.startswith("vacl")],
     "learners": [name for name in THRESHOLDS if name.startswith("learners")],
     "smac": [name for name in THRESHOLDS if name.startswith("smac")],
 }

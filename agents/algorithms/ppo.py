@@ -12,6 +12,7 @@ from selfplay.agents.data.augment import permuted
 from selfplay.agents.episodes import Episodes
 from selfplay.agents.networks.actor import Actor
 from selfplay.agents.networks.critic import Critic
+from selfplay.agents.networks.decomposition import Decomposition
 from selfplay.agents.networks.encoders import Encoder
 from selfplay.agents.optimiser import Optimiser
 from selfplay.agents.rows import Rows
@@ -49,7 +50,11 @@ class PPO(Saved):
         weights = [*self.policy.parameters(), *self.critic.parameters()]
         optimiser = Soap if settings.optimiser == "soap" else Optimiser
         self.optimiser = optimiser(weights, settings.lr, settings.max_grad_norm)
-        self.steps = Steps()
+        self.steps, self.decomposition = Steps(), None
+        if settings.decompose and (settings.own_rewards or settings.joint_ratio):
+            raise ValueError("decompose goes with neither own_rewards nor joint_ratio")
+        if settings.decompose and not central:
+            self.decomposition = Decomposition(spaces, settings, rng, encoder)
 
     def loss(self, batch: Rows, own: Rows) -> tuple[Tensor, dict[str, Tensor]]:
         """The loss of a minibatch, and the scalars to log. Tensors are [steps, agents].
@@ -84,7 +89,9 @@ class PPO(Saved):
         settings, policy = self.settings, self.policy
         self.optimiser.anneal(episodes.steps / settings.lr_halving)
         self.optimiser.prepare()
-        rows, explained = on_policy.with_targets(policy, self.critic, episodes, settings)
+        rows, explained = on_policy.with_targets(
+            policy, self.critic, episodes, settings, self.decomposition
+        )
         demos = on_policy.demonstration_rows(policy, demonstrations, episodes, settings.cloning)
         passes = [on_policy.minibatches(rows, demos, settings.recurrent)]
         if settings.augment:

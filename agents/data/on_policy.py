@@ -15,6 +15,7 @@ from selfplay.agents.distributions import Choice, count_available
 from selfplay.agents.episodes import Episodes, step_indices
 from selfplay.agents.networks.actor import Actor
 from selfplay.agents.networks.critic import Critic
+from selfplay.agents.networks.decomposition import Decomposition
 from selfplay.agents.returns import lambda_returns
 from selfplay.agents.rows import Rows
 from selfplay.agents.settings import OnPolicySettings
@@ -85,11 +86,16 @@ def estimate(critic: Critic, rows: Rows, reward: Tensor, settings: OnPolicySetti
 
 
 def with_targets(
-    actor: Actor, critic: Critic, episodes: Episodes, settings: OnPolicySettings
+    actor: Actor,
+    critic: Critic,
+    episodes: Episodes,
+    settings: OnPolicySettings,
+    decomposition: Decomposition | None = None,
 ) -> tuple[Rows, Tensor]:
     """Rows with their `advantage` and `target`, and the variance that the critic explains."""
     rows = rows_of(actor, episodes, observe=True)
-    advantage, target, explained = estimate(critic, rows, rows["reward"], settings)
+    reward = decomposition.rewards(rows) if decomposition else rows["reward"]
+    advantage, target, explained = estimate(critic, rows, reward, settings)
     return rows.but(advantage=advantage, target=target), explained
 
 

@@ -146,15 +146,16 @@ def _length(spec: Spec) -> int:
 
 
 def _refuse_unpaid(config: Config) -> None:
-    """`own_rewards` would be ignored by a learner with one value for the whole team."""
+    """A reward for each agent would be ignored by a learner with one value for the whole team."""
     everyone = [agents.algorithm(algo) for algo in config.algos]
     if (hers := agents.algorithm(config.teacher_algo)).section != "ppo":
         everyone.append(hers)
     for algo in config.algos:
         section = agents.algorithm(algo).section
         read = any(each.own_rewards for each in everyone if each.section == section)
-        if getattr(config.settings_of(algo), "own_rewards", False) and not read:
-            raise UserError(f"{algo} values the whole team, so it cannot use {section}.own_rewards")
+        for name in ("own_rewards", "decompose"):
+            if getattr(config.settings_of(algo), name, False) and not read:
+                raise UserError(f"{algo} values the whole team, so it cannot use {section}.{name}")
 
 
 def memory_needed(config: Config, world: World) -> float:

@@ -26,6 +26,7 @@ CASES = [(algo, {}) for algo in agents.LEARNERS] + [
     ("mappo", {"recurrent": True, "joint_ratio": True, "dual_clip": 3.0}),
     ("ippo", {"recurrent": True, "augment": True, "encoder": SetEncoder}),
     ("mappo", {"bounds": (0, 2), "minibatches": 3}),
+    ("ippo", {"decompose": True}),
     ("qmix", {"dueling": True, "priority": 0.6, "recurrent": False}),
     ("maddpg", {"ensemble": 2, "noise": "parameter", "priority": 0.6}),
     ("maddpg", {"bounds": (0, 2), "noise": "ou", "joint_critic": True}),
