@@ -40,10 +40,9 @@ BATCHES = {
         8,
     ),
 }
-HUNDRED = {"env": "vacl:spread", "agents": 100, "algo": "ippo", "ppo.decompose": True}
 GOALS = {
     "`vault` to 0.9": ({"env": "vault"}, "success", 0.9),
-    "100 agents to 0.98": (HUNDRED, "coverage", 0.98),
+    "100 agents to 0.98": ({"env": "vacl:spread", "agents": 100}, "coverage", 0.98),
 }
 
 

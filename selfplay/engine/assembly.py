@@ -147,14 +147,13 @@ def _length(spec: Spec) -> int:
 
 def _refuse_unpaid(config: Config) -> None:
     """A reward for each agent would be ignored by a learner with one value for the whole team."""
-    everyone = [agents.algorithm(algo) for algo in config.algos]
-    if (hers := agents.algorithm(config.teacher_algo)).section != "ppo":
-        everyone.append(hers)
-    for algo in config.algos:
-        section = agents.algorithm(algo).section
-        read = any(each.own_rewards for each in everyone if each.section == section)
+    readers = [(algo, agents.algorithm(algo).section) for algo in config.algos]
+    hers = agents.algorithm(config.teacher_algo).section
+    readers.append((config.teacher_algo, "alice" if hers == "ppo" else hers))
+    paid = {section for algo, section in readers if agents.algorithm(algo).own_rewards}
+    for algo, section in readers:
         for name in ("own_rewards", "decompose"):
-            if getattr(config.settings_of(algo), name, False) and not read:
+            if getattr(getattr(config, section), name, False) and section not in paid:
                 raise UserError(f"{algo} values the whole team, so it cannot use {section}.{name}")
 
 

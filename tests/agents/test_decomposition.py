@@ -54,8 +54,10 @@ def test_it_is_saved_and_carried_over_to_another_team():
 
 
 def test_it_is_refused_where_it_would_be_undone():
-    with pytest.raises(UserError, match=r"mappo values the whole team.*ppo\.decompose"):
-        assembly.resolved(Config(ppo={"decompose": True}), envs.make("spread"))
+    for section in ("ppo", "alice"):
+        config = Config(teacher_algo="mappo", **{section: {"decompose": True}})
+        with pytest.raises(UserError, match=rf"mappo values the whole team.*{section}\.decompose"):
+            assembly.resolved(config, envs.make("landmarks"))
     for other in ("own_rewards", "joint_ratio"):
         with pytest.raises(ValueError, match=other):
             toys.learner_for("ippo", crowd(2), decompose=True, **{other: True})
